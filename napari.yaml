@@ -1,0 +1,2 @@
+name: napari-epitome
+display_name: Epitome

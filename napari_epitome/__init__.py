@@ -1,0 +1,1 @@
+"""The napari plugin: widgets, reader, writer and samples. It holds no mathematics."""

@@ -1,0 +1,1 @@
+"""Learn epitomes of images and put them to work."""

@@ -1,0 +1,1 @@
+"""Jobs over datasets: planning, resuming and clusters."""

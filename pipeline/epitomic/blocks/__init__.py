@@ -1,0 +1,1 @@
+"""The one executor, which runs a task over arrays of any size."""

@@ -1,0 +1,1 @@
+"""Reading images and collections, and writing results."""

@@ -1,0 +1,1 @@
+"""Compiled kernels. They see only sufficient statistics and natural parameters."""

@@ -1,0 +1,1 @@
+"""What an epitome does to images: one file per task."""
