@@ -1,0 +1,48 @@
+"""How arrays that we write are cut into blocks, and how an array is copied block by block."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from zarr.codecs import BloscCodec
+
+from epitomic.datasets.layout import Region
+from epitomic.model.axes import Shape
+
+# Over twice as fast as zarr's default zstd on float images, and no larger.
+COMPRESSOR = BloscCodec(cname="lz4", shuffle="shuffle")
+_BLOCK_PIXELS = 2**20
+
+
+def default_block(letters: str, shape: Shape) -> Shape:
+    """About a million pixels with all their channels; small frames go several to a block.
+
+    >>> default_block("TYXC", (1000, 256, 256, 3))
+    (16, 256, 256, 3)
+    """
+    volume = "Z" in letters and shape[letters.index("Z")] > 1
+    # A volume's blocks are thick, so that a halo in Z is not most of the work.
+    room, side = (4 * _BLOCK_PIXELS, 256) if volume else (_BLOCK_PIXELS, 1024)
+    block = list(shape)
+    for axis in reversed(range(len(shape))):
+        if letters[axis] != "C":
+            block[axis] = min(shape[axis], side if letters[axis] in "YX" else max(room, 1))
+            room //= block[axis]
+    return tuple(block)
+
+
+def list_regions(shape: Shape, block: Shape) -> list[Region]:
+    runs = [
+        [slice(start, min(start + step, size)) for start in range(0, size, step)]
+        for size, step in zip(shape, block, strict=True)
+    ]
+    return list(itertools.product(*runs))
+
+
+def copy_blocks(data: Any, target: Any, block: Shape) -> None:
+    """Assign `data` to `target` in whole blocks. A dask array is computed once, in parallel."""
+    if hasattr(data, "dask"):
+        data.rechunk(block).store(target, lock=False)
+        return
+    for region in list_regions(data.shape, block):
+        target[region] = np.asarray(data[region])

@@ -1,0 +1,107 @@
+"""PNG, JPEG, GIF, BMP and PGM: described from the header, decoded whole at the first read."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, ImageSequence, UnidentifiedImageError
+
+from epitomic.datasets.formats.stored import ALPHA_NOTE, Stored, stamp
+from epitomic.datasets.layout import Layout, Region
+
+# For each EXIF orientation: whether to mirror, then how many quarter turns anticlockwise.
+_UPRIGHT = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
+
+
+@dataclass(frozen=True)
+class _Picture:
+    path: str
+    stamp: tuple[int, int]
+    labels: bool
+    color: bool
+    deep: bool
+    frames: int
+    mirror: int
+    turns: int
+
+    def __getitem__(self, region: Region) -> NDArray[Any]:
+        return _decode(self)[region].copy()
+
+
+def describe(path: str, labels: bool) -> Stored:
+    with _open(path) as file:
+        # The extra frames of a JPEG are previews and depth maps.
+        frames = getattr(file, "n_frames", 1) if file.format in ("GIF", "PNG") else 1
+        if labels and frames > 1 and file.format == "GIF":
+            raise ValueError("an animated GIF keeps no label values; use a TIFF stack")
+        # PNG's own getexif would decode the pixels.
+        orientation = Image.Image.getexif(file).get(ExifTags.Base.Orientation, 1)
+        mirror, turns = _UPRIGHT.get(orientation, (0, 0))
+        color = not labels and _has_color(file, frames)
+        deep = file.mode.startswith("I") or _raw_mode(file).endswith(";16B")
+        if file.mode == "F":
+            raise ValueError("floating-point pictures are not supported; use TIFF")
+        notes = (ALPHA_NOTE,) if file.has_transparency_data else ()
+        size = file.size if turns % 2 else file.size[::-1]
+    shape = (frames, *size, 3 if color else 1)
+    pixels = _Picture(path, stamp(path), labels, color, deep, frames, mirror, turns)
+    dtype = np.dtype(np.uint16 if deep else np.uint8)
+    return Stored(pixels, shape, dtype, shape, Layout("TYXC", rgb=color), notes)
+
+
+def _open(path: str) -> ImageFile.ImageFile:
+    try:
+        return Image.open(path, formats=("PNG", "JPEG", "GIF", "BMP", "PPM"))
+    except UnidentifiedImageError:
+        raise ValueError("it is damaged or not a picture") from None
+
+
+def _raw_mode(file: ImageFile.ImageFile) -> str:
+    return str(file.tile[0].args) if file.format == "PNG" else ""
+
+
+def _has_color(file: ImageFile.ImageFile, frames: int) -> bool:
+    if file.format == "GIF" and frames > 1:
+        return True  # Any later frame may bring its own palette.
+    if file.mode == "P" and file.palette is not None:
+        order, entries = file.palette.getdata()
+        table = np.frombuffer(bytes(entries), np.uint8).reshape(-1, len(order))[:, :3]
+        return not _is_grey(table)
+    return Image.getmodebase(file.mode) != "L" and _raw_mode(file) != "LA;16B"
+
+
+def _is_grey(colors: NDArray[Any]) -> bool:
+    return bool((colors == colors[..., :1]).all())
+
+
+# Small, so that holding a whole collection open does not hold its pixels.
+@lru_cache(maxsize=8)
+def _decode(picture: _Picture) -> NDArray[Any]:
+    with _open(picture.path) as file:
+        if picture.deep and file.format == "PNG" and picture.frames == 1:
+            # Pillow would reduce 16-bit colour to 8 bits.
+            frames = [imagecodecs.png_decode(Path(picture.path).read_bytes())]
+        else:
+            every = zip(range(picture.frames), ImageSequence.Iterator(file), strict=False)
+            frames = [_values(frame, picture) for _, frame in every]
+    pixels = np.stack([np.atleast_3d(frame)[..., :3] for frame in frames])
+    if picture.labels and pixels.shape[-1] == 3 and not _is_grey(pixels):
+        raise ValueError("it holds colours, not labels; save it as grey or with a palette")
+    return np.rot90(pixels[:, :, ::-1] if picture.mirror else pixels, picture.turns, (1, 2))
+
+
+def _values(frame: Image.Image, picture: _Picture) -> NDArray[Any]:
+    """Grey or colour values first on the last axis; an alpha channel after them is never read."""
+    if picture.labels and frame.mode in ("P", "1"):
+        return np.asarray(frame).astype(np.uint8)
+    if frame.mode == "P":
+        frame = frame.convert("RGBA")
+    elif frame.mode == "1":
+        frame = frame.convert("L")
+    elif frame.mode == "CMYK" or (picture.color and frame.mode not in ("RGB", "RGBA")):
+        frame = frame.convert("RGB")
+    return np.asarray(frame)

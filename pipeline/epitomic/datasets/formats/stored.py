@@ -1,0 +1,55 @@
+"""What every format's reader hands back, and what they all need."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from epitomic.datasets.layout import Layout, Region
+from epitomic.errors import InputError
+from epitomic.model.axes import Shape
+
+UNKNOWN = "?"
+ALPHA_NOTE = "Transparency is ignored."
+
+
+class Pixels(Protocol):
+    """Picklable access to pixels, by one forward slice per stored axis."""
+
+    def __getitem__(self, region: Region, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An image in the file's own axis order. Axes it does not name have the letter UNKNOWN.
+
+    `chunks` is the least that must be decoded to get any pixel, or None for raw pixels.
+    """
+
+    pixels: Pixels
+    shape: Shape
+    dtype: np.dtype[Any]
+    chunks: Shape | None
+    layout: Layout
+    notes: tuple[str, ...] = ()
+
+
+def stamp(path: str) -> tuple[int, int]:
+    """Size and modification time: caches use them to notice that a file has changed."""
+    status = Path(path).stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Report any failure as one sentence: decoders raise every kind of error on damaged files."""
+    try:
+        yield
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        if isinstance(error, KeyError):
+            cause = f"its metadata lacks {cause}"
+        raise InputError(f"Cannot read {what}: {cause}.") from error

@@ -1,0 +1,92 @@
+"""Axes and pixel sizes from the tags and descriptions of plain, ImageJ and OME TIFF."""
+
+import json
+from typing import Any
+from xml.etree import ElementTree
+
+from epitomic.datasets.formats.stored import UNKNOWN
+from epitomic.datasets.layout import Layout
+from epitomic.datasets.provenance import KEY
+
+UNIT_SYMBOLS = {
+    "angstrom": "Å",
+    "nanometer": "nm",
+    "micrometer": "µm",
+    "millimeter": "mm",
+    "centimeter": "cm",
+    "meter": "m",
+    "inch": "in",
+    "microsecond": "µs",
+    "millisecond": "ms",
+    "second": "s",
+    "minute": "min",
+    "hour": "h",
+}
+_UNITS = {
+    **{name: name for name in UNIT_SYMBOLS},
+    **{symbol: name for name, symbol in UNIT_SYMBOLS.items()},
+    **dict.fromkeys(("um", "μm", "\\u00B5m", "micron", "microns"), "micrometer"),
+    "sec": "second",
+    "msec": "millisecond",
+    "hr": "hour",
+}
+OME_SIZES = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
+
+_Sizes = dict[str, tuple[float, str | None]]
+
+
+def read_layout(file: Any, index: int) -> Layout:
+    series = file.series[index]
+    letters = _letters(series.axes)
+    if series.kind == "ome":
+        image = ElementTree.fromstring(file.ome_metadata).findall("{*}Image")[index]
+        sizes = _ome_sizes(image.findall("{*}Pixels")[0].attrib)
+        if series.keyframe.software == KEY:
+            # OME has no letter for frames that are not time, so our record keeps the true ones.
+            renamed = json.loads(image.findtext("{*}Description", "{}")).get("axes", {})
+            letters = letters.translate(str.maketrans(renamed))
+    elif series.kind == "imagej":
+        sizes = _imagej_sizes(series.keyframe, file.imagej_metadata)
+    else:
+        sizes = _tag_sizes(series.keyframe)
+    scale, units = zip(*(sizes.get(letter, (1.0, None)) for letter in letters), strict=True)
+    return Layout(letters, scale=scale, units=units)
+
+
+def _letters(axes: str) -> str:
+    # Samples are the channels, so channels of colour pictures can only be frames.
+    axes = axes.replace("I", UNKNOWN)
+    if "S" in axes:
+        axes = axes.replace("C", UNKNOWN).replace("S", "C")
+    return "".join(letter if letter in "TZYXC" else UNKNOWN for letter in axes)
+
+
+def _ome_sizes(pixels: dict[str, str]) -> _Sizes:
+    return {
+        letter: (
+            float(pixels[key]),
+            _UNITS.get(pixels.get(f"{key}Unit", "s" if letter == "T" else "µm")),
+        )
+        for letter, key in OME_SIZES.items()
+        if key in pixels
+    }
+
+
+def _imagej_sizes(page: Any, info: dict[str, Any]) -> _Sizes:
+    unit = info.get("unit", "")
+    sizes = _plane_sizes(page, _UNITS.get(unit)) if unit else _tag_sizes(page)
+    if unit or "spacing" in info:
+        sizes["Z"] = (abs(info.get("spacing", 1.0)), _UNITS.get(info.get("zunit", unit)))
+    if "finterval" in info:
+        sizes["T"] = (info["finterval"], _UNITS.get(info.get("tunit", "s")))
+    return sizes
+
+
+def _tag_sizes(page: Any) -> _Sizes:
+    # Dots per inch are nearly always a printing default, unlike pixels per centimetre.
+    return _plane_sizes(page, "centimeter") if page.resolutionunit == 3 else {}
+
+
+def _plane_sizes(page: Any, unit: str | None) -> _Sizes:
+    pairs = zip("XY", page.resolution, strict=True)
+    return {letter: (1 / density, unit) for letter, density in pairs if density > 0}

@@ -1,0 +1,86 @@
+"""The images inside a zarr store: series, the fields of a plate, or one of our collections."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import zarr
+from natsort import natsorted
+
+from epitomic.datasets.provenance import KEY, Json
+from epitomic.datasets.refs import Plate, check_relative
+
+
+@dataclass(frozen=True)
+class Member:
+    path: str
+    plate: Plate | None = None
+    acquisition: int | None = None
+
+
+def open_node(location: str, path: str = "") -> Any:
+    """Open a group or an array, unless it is a result of ours that is still being written."""
+    try:
+        node = zarr.open(location, path=path, mode="r")
+    except FileNotFoundError:
+        raise ValueError("no zarr array or group is there") from None
+    record: Any = node.attrs.get(KEY)
+    if record is not None and not record.get("finished"):
+        raise ValueError("it is an unfinished result; run the command that writes it again")
+    return node
+
+
+def ome_attributes(group: Any) -> Json:
+    """OME-Zarr 0.5 nests what 0.4 keeps at the top."""
+    attributes = dict(group.attrs)
+    return {**attributes, **attributes.get("ome", {})}
+
+
+def list_members(node: Any) -> list[Member]:
+    """The images at or under `node`; the empty path is the node itself."""
+    ome = ome_attributes(node)
+    if isinstance(node, zarr.Array) or "multiscales" in ome:
+        return [Member("")]
+    if "plate" in ome:
+        return list(_fields(node, ome["plate"]))
+    if "well" in ome:
+        return [Member(check_relative(image["path"])) for image in ome["well"]["images"]]
+    if "bioformats2raw.layout" in ome:
+        return [Member(check_relative(path)) for path in _series(node)]
+    if KEY in ome:
+        images = [Member(check_relative(path)) for path in ome[KEY]["images"]]
+        return images + _under(node, ome[KEY]["plates"])
+    return _under(node, natsorted(node.keys()))
+
+
+def _under(group: Any, paths: list[str]) -> list[Member]:
+    return [
+        replace(member, path=f"{path}/{member.path}".rstrip("/"))
+        for path in paths
+        for member in list_members(group[check_relative(path)])
+    ]
+
+
+def _series(group: Any) -> list[str]:
+    listed = ome_attributes(group["OME"]).get("series") if "OME" in group else None
+    return listed or list(itertools.takewhile(group.__contains__, map(str, itertools.count())))
+
+
+def _fields(group: Any, metadata: Json) -> Iterator[Member]:
+    plate = Plate(
+        tuple(row["name"] for row in metadata["rows"]),
+        tuple(column["name"] for column in metadata["columns"]),
+        tuple(each["id"] for each in metadata.get("acquisitions") or ()),
+    )
+    for well in natsorted(check_relative(well["path"]) for well in metadata["wells"]):
+        try:
+            images = ome_attributes(group[well])["well"]["images"]
+        except (KeyError, ValueError):
+            images = [{"path": "0"}]  # Opening it fails by name, and the other wells go on.
+        for image in images:
+            path = check_relative(f"{well}/{image['path']}")
+            row, column, *field = path.split("/")
+            if row not in plate.rows or column not in plate.columns or len(field) != 1:
+                raise ValueError(f"{path!r} is not a row, column and field of the plate")
+            yield Member(path, plate, image.get("acquisition"))

@@ -1,0 +1,113 @@
+"""One image from a plain zarr array, or from OME-Zarr 0.4 or 0.5."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import zarr
+
+from epitomic.datasets.formats.stored import UNKNOWN, Stored
+from epitomic.datasets.formats.zarr_groups import list_members, ome_attributes, open_node
+from epitomic.datasets.layout import Layout, Region
+from epitomic.datasets.provenance import KEY, Json
+from epitomic.datasets.refs import check_relative
+
+_LETTERS = {"time": "T", "channel": "C", **{letter.lower(): letter for letter in "TIZYXC"}}
+
+
+@dataclass
+class _Reopened:
+    """Pickled as its address: a zarr array that a worker cannot see would read as zeros."""
+
+    location: str
+    path: str
+
+    @cached_property
+    def array(self) -> zarr.Array[Any]:
+        return zarr.open_array(self.location, path=self.path, mode="r")
+
+    def __getitem__(self, region: Region) -> Any:
+        return self.array[region]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Reopened, (self.location, self.path)
+
+
+def describe(location: str, series: str, labels: bool | str) -> Stored:
+    node = open_node(location, series)
+    if isinstance(node, zarr.Array):
+        return _stored(location, node, Layout(_plain_letters(node)))
+    if "multiscales" not in ome_attributes(node):
+        list_members(node)  # Raises the reason why finding could not list this group.
+        raise ValueError("it is a zarr group with no image")
+    if labels and "labels" in node:
+        node = _label_group(node["labels"], labels)
+    elif isinstance(labels, str):
+        raise ValueError(f"it has no labels named {labels!r}")
+    ome = ome_attributes(node)
+    multiscale = ome["multiscales"][0]
+    array = node[check_relative(multiscale["datasets"][0]["path"])]
+    return _stored(location, array, _ome_layout(ome, dict(node.attrs).get(KEY)))
+
+
+def _stored(location: str, array: Any, layout: Layout) -> Stored:
+    pixels = _Reopened(location, array.path)
+    pixels.array = array
+    return Stored(pixels, array.shape, array.dtype, array.chunks, layout)
+
+
+def _plain_letters(array: Any) -> str:
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    letters = "".join(_LETTERS.get(str(name).lower(), UNKNOWN) for name in names or ())
+    return letters if "X" in letters else ("YX".rjust(array.ndim, UNKNOWN))[-array.ndim :]
+
+
+def _label_group(group: Any, wanted: bool | str) -> Any:
+    names = ome_attributes(group)["labels"]
+    chosen = [name for name in names if wanted in (True, name)]
+    if len(chosen) != 1:
+        raise ValueError(f"name one of its label images, which are {names}")
+    return group[check_relative(chosen[0])]
+
+
+def _ome_layout(ome: Json, record: Any) -> Layout:
+    multiscale = ome["multiscales"][0]
+    axes = multiscale["axes"]
+    scale, translation = _placement(multiscale)
+    colors = ome.get("image-label", {}).get("colors", ())
+    tints = [str(each.get("color")).upper() for each in ome.get("omero", {}).get("channels", ())]
+    layout = Layout(
+        _ome_letters(axes),
+        scale,
+        translation,
+        tuple(axis.get("unit") for axis in axes),
+        rgb=tints == ["FF0000", "00FF00", "0000FF"],
+        labels="image-label" in ome,
+        colors={int(each["label-value"]): tuple(each["rgba"]) for each in colors if "rgba" in each},
+    )
+    # OME has no axis for frames that are not time, so our record keeps the true letters.
+    renamed = str.maketrans(record["axes"] if record else {})
+    return replace(layout, letters=layout.letters.translate(renamed))
+
+
+def _ome_letters(axes: Sequence[Json]) -> str:
+    letters = [
+        _LETTERS.get(axis.get("type", "")) or _LETTERS.get(axis["name"].lower()) for axis in axes
+    ]
+    space = [at for at, axis in enumerate(axes) if axis.get("type") == "space"]
+    if not all(letters[at] for at in space):
+        for at, letter in zip(reversed(space), "XYZ", strict=False):
+            letters[at] = letter
+    return "".join(letter or UNKNOWN for letter in letters)
+
+
+def _placement(multiscale: Json) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Compose the first level's transforms with those of the whole pyramid."""
+    scale, translation = np.ones(len(multiscale["axes"])), np.zeros(len(multiscale["axes"]))
+    for owner in (multiscale["datasets"][0], multiscale):
+        for step in owner.get("coordinateTransformations") or ():
+            scale = scale * step.get("scale", 1)
+            translation = translation * step.get("scale", 1) + step.get("translation", 0)
+    return tuple(scale.tolist()), tuple(translation.tolist())

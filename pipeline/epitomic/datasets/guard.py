@@ -1,0 +1,99 @@
+"""The rules for what an output may replace."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import tifffile
+from PIL import Image
+
+from epitomic.datasets.provenance import KEY, Json, read_record, write_group
+from epitomic.datasets.refs import ImageRef, is_url, is_zarr
+from epitomic.errors import InputError
+
+Inputs = Iterable[ImageRef | str | os.PathLike[str]]
+
+# A job may keep its own state inside its output, under names that start like this.
+STATE_PREFIX = ".epitomic"
+_LITTER = (".DS_Store", "Thumbs.db", ".partial")
+
+
+def local_path(path: str | Path) -> Path:
+    if is_url(str(path)):
+        raise InputError(f"Cannot write to the URL {path}; give a local path.")
+    return Path(path).absolute()
+
+
+def check_output(path: str | Path, *, inputs: Inputs = (), overwrite: bool = False) -> None:
+    """Raise unless `path` is free, or may be replaced. Nothing is changed."""
+    target = local_path(path).resolve()
+    _check_apart(target, inputs)
+    if not target.exists():
+        nearest = next(parent for parent in target.parents if parent.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise InputError(f"Cannot write {path}: {nearest} is not a folder you can write to.")
+        return
+    if target.is_dir() and all(child.name.endswith(_LITTER) for child in target.iterdir()):
+        return
+    if not _is_ours(target):
+        raise InputError(f"{path} exists and epitomic did not write it; choose another output.")
+    if not overwrite:
+        raise InputError(f"{path} already exists; choose another output, or ask to overwrite it.")
+    if stranger := next(_strangers(target), None):
+        raise InputError(f"{path} holds {stranger}, which epitomic did not write; move it first.")
+
+
+def start_store(path: Path, record: Json, inputs: Inputs, overwrite: bool) -> None:
+    """Leave `path` as an empty, unfinished store of ours."""
+    check_output(path, inputs=inputs, overwrite=overwrite)
+    if path.is_file():
+        raise InputError(f"{path} is a file, but this result is a folder; choose another output.")
+    # If emptying is cut short, what is left is still ours, unfinished, and matches no job.
+    if path.exists():
+        write_group(path, {KEY: {"finished": False}})
+        for child in path.iterdir():
+            if child.is_dir() and not child.is_symlink():
+                shutil.rmtree(child)
+            elif child.name != "zarr.json":
+                child.unlink()
+    write_group(path, {KEY: record | {"finished": False}})
+
+
+def _check_apart(target: Path, inputs: Inputs) -> None:
+    for location in {each.location if isinstance(each, ImageRef) else each for each in inputs}:
+        source = Path(location).resolve()
+        if source.is_relative_to(target):
+            raise InputError(
+                f"Writing {target} would replace the input {source}; choose another output."
+            )
+        # A result may go into an input folder, but not into an input store.
+        if target.is_relative_to(source) and is_zarr(source):
+            raise InputError(f"{target} lies inside the input {source}; choose another output.")
+
+
+def _is_ours(path: Path) -> bool:
+    if path.is_dir():
+        return read_record(path) is not None
+    try:
+        if path.suffix.lower() == ".png":
+            with Image.open(path) as picture:
+                return KEY in picture.info
+        with tifffile.TiffFile(path) as file:
+            return bool(file.pages.first.software == KEY)
+    except Exception:  # Whatever cannot be read was not written by us.
+        return False
+
+
+def _strangers(store: Path) -> Iterator[Path]:
+    """Whatever someone else has put inside a store of ours."""
+    for folder, folders, files in os.walk(store):
+        here = Path(folder)
+        if "zarr.json" in files and "c" in folders and here.name.isdigit():
+            folders.remove("c")  # The chunks of a pyramid level.
+        folders[:] = [name for name in folders if not name.startswith(STATE_PREFIX)]
+        if "labels" in folders and "axes" in (read_record(here) or {}):
+            yield here / "labels"  # Other programs add their segmentations to an image.
+        for name in files:
+            if not (name == "zarr.json" or name.startswith(STATE_PREFIX) or name.endswith(_LITTER)):
+                yield here / name

@@ -1,0 +1,152 @@
+"""Write one OME-Zarr image a block at a time, from any process and in any order."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import DTypeLike, NDArray
+
+from epitomic.datasets import pyramid
+from epitomic.datasets.chunking import COMPRESSOR, copy_blocks, default_block, list_regions
+from epitomic.datasets.guard import Inputs, local_path, start_store
+from epitomic.datasets.layout import Layout, Region
+from epitomic.datasets.ome_axes import OmeAxes
+from epitomic.datasets.ome_metadata import image_attributes
+from epitomic.datasets.provenance import KEY, Status, make_record, status_of, write_group
+from epitomic.errors import InputError
+from epitomic.model.axes import Shape
+
+_CONTRAST_PLANES = 8
+
+
+class ImageWriter:
+    """A picklable plan for one result. Making it touches nothing on disk.
+
+    Call `create`; assign `writer[region] = values` for all `regions()`; for each level from 1
+    up, `downsample` all `regions(level)`; then `finish`. Every step after `create` may be
+    repeated, so a job resumes by making the same writer and carrying on. Shapes, regions and
+    values of level 0 are in the data's own axis order, which `layout` describes.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        shape: Shape,
+        dtype: DTypeLike,
+        layout: Layout,
+        *,
+        provenance: Mapping[str, Any] | None = None,
+        block: Shape | None = None,
+    ) -> None:
+        self.path = local_path(path)
+        self.shape = tuple(map(int, shape))
+        self.dtype = _stored_dtype(np.dtype(dtype), layout, path)
+        self.layout = layout
+        self._axes = OmeAxes.fit(layout, self.shape, path)
+        wanted = block or default_block(layout.letters, self.shape)
+        self.block = tuple(int(min(pair)) for pair in zip(wanted, self.shape, strict=True))
+        self._shapes = pyramid.level_shapes(self._axes.pick(self.shape, 1))
+        self.levels = len(self._shapes)
+        self._arrays: dict[int, zarr.Array[Any]] = {}
+        placement = vars(layout) | {"colors": sorted(layout.colors.items())}
+        plan = {"shape": self.shape, "dtype": self.dtype, "block": self.block, **placement}
+        self._record = make_record(provenance, axes=self._axes.renamed, plan=plan)
+
+    def status(self) -> Status:
+        """Whether the path holds this very result, and how far it has got."""
+        status = status_of(self.path, self._record)
+        created = (self.path / str(self.levels - 1) / "zarr.json").exists()
+        return "different" if status == "unfinished" and not created else status
+
+    def create(self, *, inputs: Inputs = (), overwrite: bool = False) -> None:
+        """Make the empty store. Without OME attributes, no reader takes it for an image."""
+        start_store(self.path, self._record, inputs, overwrite)
+        for level, shape in enumerate(self._shapes):
+            self._arrays[level] = zarr.create_array(
+                self.path / str(level),
+                shape=shape,
+                dtype=self.dtype,
+                chunks=self._chunks(level),
+                compressors=COMPRESSOR,
+                dimension_names=list(self._axes.letters.lower()),
+            )
+
+    def regions(self, level: int = 0) -> list[Region]:
+        """The independent pieces of a level, always in the same order."""
+        if level == 0:
+            return list_regions(self.shape, self.block)
+        return list_regions(self._shapes[level], self._chunks(level))
+
+    def __setitem__(self, region: Region, values: NDArray[Any]) -> None:
+        """Write one block of level 0."""
+        bounds = [part.indices(size) for part, size in zip(region, self.shape, strict=True)]
+        whole = all(
+            start % step == 0 and stop == min(start + step, size) and stop - start == length
+            for (start, stop, _), step, size, length in zip(
+                bounds, self.block, self.shape, values.shape, strict=True
+            )
+        )
+        if not whole:  # Two tasks that share a chunk would silently lose each other's pixels.
+            raise ValueError(f"{values.shape} at {region} is not one whole block of {self.block}")
+        self._array(0)[self._axes.pick(region, slice(None))] = self._axes.arrange(values)
+
+    def downsample(self, level: int, region: Region) -> None:
+        """Fill one of `regions(level)` from the level below, which must be complete."""
+        below = (*region[:-2], *(slice(2 * part.start, 2 * part.stop) for part in region[-2:]))
+        values = np.asarray(self._array(level - 1)[below])
+        self._array(level)[region] = pyramid.halve(values, self.layout.labels)
+
+    def finish(self) -> None:
+        """Make the store an OME-Zarr image, in one step. Call it only when all is written."""
+        layout = self.layout.take(self._axes.source, self._axes.letters)
+        name = self.path.name.removesuffix(".zarr").removesuffix(".ome")
+        ome = image_attributes(name, layout, self.levels, self._sample())
+        write_group(self.path, {"ome": ome, KEY: self._record | {"finished": True}})
+
+    def write(self, data: Any) -> None:
+        """Do every step after `create` for a whole NumPy, dask, zarr or lazy array."""
+        copy_blocks(data, self, self.block)
+        for level in range(1, self.levels):
+            for region in self.regions(level):
+                self.downsample(level, region)
+        self.finish()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker that cannot see the store must fail, not make a folder of its own.
+        return self.__dict__ | {"_arrays": {}}
+
+    def _array(self, level: int) -> zarr.Array[Any]:
+        if level not in self._arrays:
+            self._arrays[level] = zarr.open_array(self.path / str(level), mode="r+", zarr_format=3)
+        return self._arrays[level]
+
+    def _chunks(self, level: int) -> Shape:
+        """A block, but with channels apart unless they are colours, as viewers fetch them."""
+        sizes = zip(
+            self._axes.letters, self._axes.pick(self.block, 1), self._shapes[level], strict=True
+        )
+        return tuple(
+            1 if letter == "C" and not self.layout.rgb else min(step, size)
+            for letter, step, size in sizes
+        )
+
+    def _sample(self) -> NDArray[Any]:
+        """A few evenly spread planes of the smallest level, as one row per channel."""
+        letters, shape = self._axes.letters, self._shapes[-1]
+        region = tuple(
+            slice(None, None, math.ceil(size / _CONTRAST_PLANES) if letter in "TZ" else 1)
+            for letter, size in zip(letters, shape, strict=True)
+        )
+        values = np.asarray(self._array(self.levels - 1)[region])
+        values = np.moveaxis(values, letters.index("C"), 0) if "C" in letters else values[None]
+        return values.reshape(len(values), -1)
+
+
+def _stored_dtype(dtype: np.dtype[Any], layout: Layout, path: object) -> np.dtype[Any]:
+    if dtype.kind not in ("bui" if layout.labels else "buif"):
+        kind = "labels" if layout.labels else "an image"
+        raise InputError(f"Cannot write {path}: values of type {dtype} cannot be {kind}.")
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")

@@ -1,0 +1,52 @@
+"""Fit our axes into OME's fixed order, TCZYX, which both OME-Zarr and OME-TIFF use."""
+
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from epitomic.datasets.layout import Layout
+from epitomic.errors import InputError
+from epitomic.model.axes import Shape
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class OmeAxes:
+    """For each stored axis, its OME letter and the axis of the data (None: added, length one).
+
+    `renamed` says which OME letters stand in for I, which OME lacks.
+    """
+
+    letters: str
+    source: tuple[int | None, ...]
+    renamed: dict[str, str]
+
+    @classmethod
+    def fit(cls, layout: Layout, shape: Shape, path: object, order: str = "TCZYX") -> Self:
+        letters = layout.letters
+        slots: dict[str, int | None] = {
+            letter: at for at, letter in enumerate(letters) if letter != "I"
+        }
+        frames = [at for at, letter in enumerate(letters) if letter == "I"]
+        distinct = len(slots) + len(frames) == len(letters) and set(slots) <= set(order)
+        if not (distinct and len(letters) == len(shape) and all(shape)):
+            raise InputError(f"Cannot write {path}: axes {letters!r} do not fit shape {shape}.")
+        free = [letter for letter in "TZC" if letter not in slots][: len(frames)]
+        if len(free) < len(frames):
+            raise InputError(f"Cannot write {path}: axes {letters} are more than OME's {order}.")
+        free.sort(key=order.index)  # So that frames read back in the order they have now.
+        slots = {"Y": None, "X": None} | slots | dict(zip(free, frames, strict=True))
+        stored = "".join(letter for letter in order if letter in slots)
+        return cls(stored, tuple(slots[letter] for letter in stored), dict.fromkeys(free, "I"))
+
+    def pick(self, per_axis: tuple[_Item, ...], added: _Item) -> tuple[_Item, ...]:
+        """Reorder a shape or a region of the data for the store."""
+        return tuple(added if axis is None else per_axis[axis] for axis in self.source)
+
+    def arrange(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Reorder a block of the data for the store."""
+        moved = values.transpose([axis for axis in self.source if axis is not None])
+        return np.expand_dims(moved, [at for at, axis in enumerate(self.source) if axis is None])

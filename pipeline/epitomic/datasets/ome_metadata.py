@@ -1,0 +1,101 @@
+"""The OME-Zarr 0.5 attributes of an image, a well and a plate."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from epitomic.datasets.layout import Layout
+from epitomic.datasets.provenance import Json
+from epitomic.datasets.refs import Plate
+
+VERSION = "0.5"
+_TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
+_RGB = ("FF0000", "00FF00", "0000FF")
+_TINTS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
+
+
+def image_attributes(name: str, layout: Layout, levels: int, sample: NDArray[Any]) -> Json:
+    """`layout` is in the stored order. `sample`, one row per channel, sets the contrast."""
+    multiscale = {
+        "name": name,
+        "type": "nearest" if layout.labels else "mean",
+        "axes": [
+            {"name": letter.lower(), "type": _TYPES[letter]} | ({"unit": unit} if unit else {})
+            for letter, unit in zip(layout.letters, layout.units, strict=True)
+        ],
+        "datasets": [_dataset(layout, level) for level in range(levels)],
+    }
+    display = _label_display(layout) if layout.labels else _image_display(layout, sample)
+    return {"version": VERSION, "multiscales": [multiscale], **display}
+
+
+def well_attributes(fields: Mapping[str, int | None]) -> Json:
+    """`fields` gives the acquisition of each field, if it has one."""
+    images = [
+        {"path": path, **({} if acquisition is None else {"acquisition": acquisition})}
+        for path, acquisition in fields.items()
+    ]
+    return {"version": VERSION, "well": {"images": images}}
+
+
+def plate_attributes(plate: Plate, wells: Iterable[tuple[str, str]]) -> Json:
+    metadata: Json = {
+        "version": VERSION,
+        "rows": [{"name": name} for name in plate.rows],
+        "columns": [{"name": name} for name in plate.columns],
+        "wells": [
+            {
+                "path": f"{row}/{column}",
+                "rowIndex": plate.rows.index(row),
+                "columnIndex": plate.columns.index(column),
+            }
+            for row, column in wells
+        ],
+    }
+    if plate.acquisitions:
+        metadata["acquisitions"] = [{"id": each} for each in plate.acquisitions]
+    return {"version": VERSION, "plate": metadata}
+
+
+def _dataset(layout: Layout, level: int) -> Json:
+    factor = np.array([2**level if letter in "YX" else 1 for letter in layout.letters], float)
+    # A mean lies at the centre of its pixels, and a kept label where it always was.
+    shift = (0 if layout.labels else 0.5) * (factor - 1) * layout.scale
+    return {
+        "path": str(level),
+        "coordinateTransformations": [
+            {"type": "scale", "scale": (factor * layout.scale).tolist()},
+            {"type": "translation", "translation": (shift + layout.translation).tolist()},
+        ],
+    }
+
+
+def _label_display(layout: Layout) -> Json:
+    colors = [
+        {"label-value": int(value), "rgba": [int(part) for part in color]}
+        for value, color in sorted(layout.colors.items())
+    ]
+    return {"image-label": {"version": VERSION, **({"colors": colors} if colors else {})}}
+
+
+def _image_display(layout: Layout, sample: NDArray[Any]) -> Json:
+    rgb = layout.rgb and len(sample) == 3
+    tints = _RGB if rgb else _TINTS if len(sample) > 1 else ("FFFFFF",)
+    channels = [
+        # Colours share one window, or their balance would change.
+        {"color": tints[at % len(tints)], "active": True, "window": _window(sample if rgb else row)}
+        for at, row in enumerate(sample)
+    ]
+    return {"omero": {"channels": channels}}
+
+
+def _window(values: NDArray[Any]) -> dict[str, float]:
+    finite = values[np.isfinite(values)]
+    start, end = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    end = end if end > start else start + 1
+    if values.dtype.kind == "f":
+        return {"start": start, "end": end, "min": start, "max": end}
+    limits = np.iinfo(values.dtype)
+    return {"start": start, "end": end, "min": limits.min, "max": max(limits.max, end)}

@@ -1,0 +1,69 @@
+"""The record that every output carries: what made it, and whether it is finished."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+KEY = "epitomic"
+Json = dict[str, Any]
+Status = Literal["missing", "different", "unfinished", "finished"]
+
+
+def make_record(provenance: Mapping[str, Any] | None, **facts: Any) -> Json:
+    """Return a record as it will read back from disk. NaN is not JSON, so it becomes text."""
+    record = {"version": _version(), "provenance": dict(provenance or {}), **facts}
+    plain: Json = json.loads(json.dumps(record, default=_plain), parse_constant=str)
+    return plain
+
+
+def read_record(folder: str | Path) -> Json | None:
+    """Return the record of a zarr store that we wrote, or None for anything else."""
+    try:
+        record = json.loads(Path(folder, "zarr.json").read_bytes())["attributes"][KEY]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def status_of(folder: Path, record: Json) -> Status:
+    """Compare what is at `folder` with the result that `record` describes."""
+    found = read_record(folder)
+    if found is None or any(found.get(key) != value for key, value in record.items()):
+        return "different" if folder.exists() else "missing"
+    return "finished" if found.get("finished") else "unfinished"
+
+
+def write_group(folder: Path, attributes: Json) -> None:
+    """Write a zarr group's attributes in one step, leaving its members alone."""
+    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    with replacing(folder / "zarr.json") as partial:
+        partial.write_text(json.dumps(group, allow_nan=False))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write to, which becomes `path` only if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@cache
+def _version() -> str:
+    return version("napari-epitome")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)

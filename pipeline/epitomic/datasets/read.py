@@ -1,0 +1,129 @@
+"""Open a reference as an image whose axes are in the library's order."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from epitomic.datasets import formats
+from epitomic.datasets.formats import pictures, tiff, video, zarr_images
+from epitomic.datasets.formats.stored import UNKNOWN, Stored, reading
+from epitomic.datasets.layout import Layout
+from epitomic.datasets.lazy import LazyArray
+from epitomic.datasets.refs import ImageRef, is_url, suffix_of
+from epitomic.model.axes import Axes, Shape, read_letters
+
+MAX_BYTES = 2**46
+MAX_CHUNK_BYTES = 2**32
+
+
+@dataclass(frozen=True)
+class Image:
+    """An open image. `layout` and `axes` describe `data`; `notes` are for the user to see.
+
+    `stored_letters` and `stored_shape` are the file's own axes longer than one, in the file's
+    order: the ones that an `axes` override names.
+    """
+
+    ref: ImageRef
+    data: LazyArray
+    layout: Layout
+    axes: Axes
+    stored_letters: str
+    stored_shape: Shape
+    notes: tuple[str, ...]
+
+
+def open_image(
+    ref: ImageRef,
+    *,
+    axes: str | None = None,
+    spatial_ndim: int | None = None,
+    labels: bool | str = False,
+) -> Image:
+    """Read the headers of an image. Only a video is decoded now, and only the first time.
+
+    `axes` replaces the file's letters. With `labels`, a palette gives its indices and an
+    OME-Zarr image gives its label image, chosen by name if it has several.
+    """
+    with reading(ref):
+        stored = _describe(ref, labels)
+        _check(stored)
+        layout, notes = (_override(stored, axes), ()) if axes else _assume_frames(stored)
+        lettering = read_letters(layout.letters, stored.shape, spatial_ndim)
+        if labels and "C" in lettering.letters:
+            raise ValueError("labels must have one value per pixel, but it has several channels")
+    long = _long_axes(stored.shape)
+    return Image(
+        ref,
+        LazyArray(stored, lettering.order, str(ref)),
+        _tidy(layout.take(lettering.order), bool(labels)),
+        lettering.axes,
+        layout.take(long).letters,
+        tuple(stored.shape[axis] for axis in long),
+        stored.notes + notes,
+    )
+
+
+def _describe(ref: ImageRef, labels: bool | str) -> Stored:
+    suffix = suffix_of(ref.location)
+    if is_url(ref.location) or Path(ref.location).is_dir():
+        return zarr_images.describe(ref.location, ref.series, labels)
+    if suffix in formats.TIFF_SUFFIXES:
+        return tiff.describe(ref.location, int(ref.series or 0), bool(labels))
+    if suffix in formats.VIDEO_SUFFIXES:
+        return video.describe(ref.location)
+    return pictures.describe(ref.location, bool(labels))
+
+
+def _check(stored: Stored) -> None:
+    """Refuse at once what a header may claim but no image is."""
+    if stored.dtype.kind not in "buif":
+        raise ValueError(f"its values are {stored.dtype}, not real numbers")
+    if not stored.shape or not all(stored.shape):
+        raise ValueError(f"its shape {stored.shape} holds no image")
+    if math.prod(stored.shape) * stored.dtype.itemsize > MAX_BYTES:
+        raise ValueError(f"its shape {stored.shape} is over the limit of {MAX_BYTES >> 40} TiB")
+    if math.prod(stored.chunks or ()) * stored.dtype.itemsize > MAX_CHUNK_BYTES:
+        raise ValueError(f"it would need over {MAX_CHUNK_BYTES >> 30} GiB decoded in one piece")
+
+
+def _long_axes(shape: Shape) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if size != 1]
+
+
+def _assume_frames(stored: Stored) -> tuple[Layout, tuple[str, ...]]:
+    """Frames are the safe reading of an unnamed axis: they are never mixed with each other."""
+    letters = stored.layout.letters
+    layout = replace(stored.layout, letters=letters.replace(UNKNOWN, "I"))
+    long = _long_axes(stored.shape)
+    if UNKNOWN not in stored.layout.take(long).letters:
+        return layout, ()
+    read, shape = layout.take(long).letters, tuple(stored.shape[axis] for axis in long)
+    if read.endswith("X") and shape[-1] <= 4:
+        raise ValueError(f"shape {shape} may end in channels, so give its axes, as {read[1:]}C")
+    return layout, (f"The file does not name all its axes; {shape} is read as {read} (I: frames).",)
+
+
+def _override(stored: Stored, axes: str) -> Layout:
+    """Take a letter for every stored axis, or only for those longer than one."""
+    letters, long = axes.strip().upper(), _long_axes(stored.shape)
+    if len(letters) == len(long):
+        given = dict(zip(long, letters, strict=True))
+        letters = "".join(given.get(axis, "I") for axis in range(len(stored.shape)))
+    elif len(letters) != len(stored.shape):
+        shape = tuple(stored.shape[axis] for axis in long)
+        raise ValueError(f"axes {axes!r} do not fit shape {shape}; give {len(long)} letters")
+    # A pixel size means nothing once its axis is time, nor the other way round.
+    pairs = enumerate(zip(stored.layout.letters, letters, strict=True))
+    kept = [at if old == new or {old, new} <= set("ZYX") else None for at, (old, new) in pairs]
+    return stored.layout.take(kept, letters)
+
+
+def _tidy(layout: Layout, labels: bool) -> Layout:
+    """Files give 0 or NaN for sizes that they do not know."""
+    return replace(
+        layout,
+        scale=tuple(float(size) if math.isfinite(size) and size else 1.0 for size in layout.scale),
+        translation=tuple(at if math.isfinite(at) else 0.0 for at in layout.translation),
+        labels=labels or layout.labels,
+    )

@@ -1,0 +1,55 @@
+"""Write a whole array in one call, in the format that the path's suffix names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from epitomic.datasets import formats
+from epitomic.datasets.export_png import write_png
+from epitomic.datasets.export_tiff import write_tiff
+from epitomic.datasets.guard import Inputs, check_output
+from epitomic.datasets.image_writer import ImageWriter
+from epitomic.datasets.layout import Layout
+from epitomic.datasets.refs import suffix_of
+from epitomic.errors import InputError
+
+
+def is_single_file(path: str | Path) -> bool:
+    """Whether an output is a PNG or TIFF file. Any suffix but a picture's means OME-Zarr."""
+    suffix = suffix_of(str(path))
+    if suffix in formats.SUFFIXES - formats.TIFF_SUFFIXES - {".png"}:
+        raise InputError(f"Cannot write {path}; end the name in .zarr, .tif or .png.")
+    return suffix in formats.SUFFIXES
+
+
+def write_image(
+    path: str | Path,
+    data: Any,
+    layout: Layout,
+    *,
+    provenance: Mapping[str, Any] | None = None,
+    source_dtype: DTypeLike | None = None,
+    inputs: Inputs = (),
+    overwrite: bool = False,
+) -> list[str]:
+    """Write a NumPy, dask, zarr or lazy array, and return any notes for the user.
+
+    Give `source_dtype` for results in the units of their source: a PNG of floating-point values
+    is rounded to it, and refused without it. `inputs` are protected from being replaced.
+    """
+    if len(layout.letters) != data.ndim:
+        raise InputError(f"Cannot write {path}: axes {layout.letters!r} do not fit {data.shape}.")
+    if not is_single_file(path):
+        writer = ImageWriter(path, data.shape, data.dtype, layout, provenance=provenance)
+        writer.create(inputs=inputs, overwrite=overwrite)
+        writer.write(data)
+        return []
+    check_output(path, inputs=inputs, overwrite=overwrite)
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder, but this result is a file; choose another output.")
+    if suffix_of(str(path)) == ".png":
+        return write_png(Path(path), data, layout, provenance, source_dtype)
+    write_tiff(Path(path).absolute(), data, layout, provenance)
+    return []
