@@ -134,15 +134,24 @@ class ImageWriter:
         )
 
     def _sample(self) -> NDArray[Any]:
-        """A few evenly spread planes of the smallest level, as one row per channel."""
-        letters, shape = self._axes.letters, self._shapes[-1]
-        region = tuple(
+        """Values to set the contrast by, as one row per channel."""
+        letters = self._axes.letters
+        spread = [
             slice(None, None, math.ceil(size / _CONTRAST_PLANES) if letter in "TZ" else 1)
-            for letter, size in zip(letters, shape, strict=True)
-        )
-        values = np.asarray(self._array(self.levels - 1)[region])
-        values = np.moveaxis(values, letters.index("C"), 0) if "C" in letters else values[None]
-        return values.reshape(len(values), -1)
+            for letter, size in zip(letters, self._shapes[-1], strict=True)
+        ]
+        parts = [self._array(self.levels - 1)[tuple(spread)]]
+        if self.levels > 1:  # Averaging has narrowed the range, so add the middle chunk in full.
+            middle = [
+                slice(None) if letter == "C" else size // 2
+                for letter, size in zip(letters, self._array(0).cdata_shape, strict=True)
+            ]
+            parts.append(self._array(0).blocks[tuple(middle)])
+        rows = [
+            np.moveaxis(p, letters.index("C"), 0) if "C" in letters else [p]
+            for p in map(np.asarray, parts)
+        ]
+        return np.hstack([np.reshape(part, (len(part), -1)) for part in rows])
 
 
 def _stored_dtype(dtype: np.dtype[Any], layout: Layout, path: object) -> np.dtype[Any]:

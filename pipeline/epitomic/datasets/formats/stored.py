@@ -49,7 +49,10 @@ def reading(what: object) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        cause = (
+            " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
+            or type(error).__name__
+        )
         if isinstance(error, KeyError):
             cause = f"its metadata lacks {cause}"
         raise InputError(f"Cannot read {what}: {cause}.") from error

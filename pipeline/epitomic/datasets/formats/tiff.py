@@ -3,13 +3,14 @@
 import weakref
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tifffile
 import zarr
 from numpy.typing import NDArray
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from zarr.storage import WrapperStore
 
 from epitomic.datasets.formats.stored import ALPHA_NOTE, Pixels, Stored, stamp
 from epitomic.datasets.formats.tiff_metadata import read_layout
@@ -65,6 +66,16 @@ class _Inverted:
         return self.white - self.pixels[region]
 
 
+class _WithRanges(WrapperStore[Any]):
+    """Newer zarr asks for byte ranges of decoded tiles, which tifffile's store refuses."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        whole = await super().get(key, prototype)
+        if whole is None or byte_range is None:
+            return whole
+        return prototype.buffer.from_bytes(whole.to_bytes()[byte_range.start : byte_range.end])
+
+
 def list_series(path: str) -> dict[int, str]:
     """Each image in the file, with a key that is the same from every file of an OME-TIFF set."""
     with tifffile.TiffFile(path) as file:
@@ -72,10 +83,15 @@ def list_series(path: str) -> dict[int, str]:
             return {0: path}
         every: list[Any] = file.series
         return {
-            index: f"{series.keyframe.parent.filehandle.path}@{series.keyframe.offset}"
+            index: _identity(series)
             for index, series in enumerate(every)
             if not series.keyframe.is_reduced
         }
+
+
+def _identity(series: Any) -> str:
+    first = next(page for page in series if page is not None)
+    return f"{first.parent.filehandle.path}@{first.offset}"
 
 
 def describe(path: str, index: int, labels: bool) -> Stored:
@@ -99,7 +115,9 @@ def describe(path: str, index: int, labels: bool) -> Stored:
 def _has_lost_pages(file: Any) -> bool:
     """tifffile only logs a link to a page past the end, and returns a shorter stack."""
     file.filehandle.seek(file.pages.next_page_offset)
-    return any(file.filehandle.read(file.tiff.offsetsize))
+    link = file.filehandle.read(file.tiff.offsetsize)
+    order: Literal["little", "big"] = "little" if file.byteorder == "<" else "big"
+    return bool(int.from_bytes(link, order) >= file.filehandle.size)
 
 
 def _pixels(path: str, index: int, series: Any) -> tuple[Pixels, Shape | None]:
@@ -123,7 +141,7 @@ def _as_zarr(encoded: _Encoded) -> zarr.Array[Any]:
     with tifffile.TiffFile(encoded.path) as file:
         mode = "page" if encoded.by_page else None
         store = file.series[encoded.index].aszarr(level=0, chunkmode=mode)
-    array = zarr.open_array(store, mode="r")
+    array = zarr.open_array(_WithRanges(store), mode="r")
     weakref.finalize(array, store.close)
     return array
 

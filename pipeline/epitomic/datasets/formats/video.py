@@ -54,7 +54,10 @@ def describe(path: str) -> Stored:
         units=("second" if interval else None, None, None, None),
         rgb=True,
     )
-    return Stored(_Frames(path), array.shape, array.dtype, array.chunks, layout)
+    promised: Any = array.attrs["promised_frames"]
+    short = f"Only {array.shape[0]} of the {promised} frames in the header could be decoded."
+    notes = (short,) if array.shape[0] < promised else ()
+    return Stored(_Frames(path), array.shape, array.dtype, array.chunks, layout, notes)
 
 
 def _cached(path: str) -> zarr.Array[Any]:
@@ -88,7 +91,11 @@ def _decode(path: str, target: Path) -> None:
             raise ValueError("it has no video stream")
         stream = container.streams.video[0]
         rate = stream.average_rate or stream.guessed_rate
-        _store(_upright(container.decode(stream)), target, float(1 / rate) if rate else None)
+        facts = {
+            "seconds_per_frame": float(1 / rate) if rate else None,
+            "promised_frames": stream.frames,
+        }
+        _store(_upright(container.decode(stream)), target, facts)
 
 
 def _upright(frames: Iterator[Any]) -> Iterator[NDArray[Any]]:
@@ -103,7 +110,7 @@ def _upright(frames: Iterator[Any]) -> Iterator[NDArray[Any]]:
         yield np.rot90(np.atleast_3d(pixels), round(first.rotation / 90))
 
 
-def _store(frames: Iterator[NDArray[Any]], target: Path, interval: float | None) -> None:
+def _store(frames: Iterator[NDArray[Any]], target: Path, facts: dict[str, Any]) -> None:
     first = next(frames)
     # Headers do not give a frame count that can be trusted, so the array grows.
     chunks = default_block("TYXC", (2**20, *first.shape))
@@ -113,7 +120,7 @@ def _store(frames: Iterator[NDArray[Any]], target: Path, interval: float | None)
         dtype=first.dtype,
         chunks=chunks,
         compressors=COMPRESSOR,
-        attributes={"seconds_per_frame": interval},
+        attributes=facts,
     )
     frames = itertools.chain([first], frames)
     while batch := list(itertools.islice(frames, chunks[0])):

@@ -1,0 +1,103 @@
+import functools
+import http.server
+import pickle
+import threading
+
+import pytest
+import zarr
+from dataset_helpers import noise, ome_group, ome_image, ome_plate, read
+from numpy.testing import assert_array_equal
+
+from epitomic.datasets.find import find_images
+from epitomic.datasets.read import open_image
+from epitomic.errors import InputError
+from epitomic.model.axes import Axes
+
+versions = pytest.mark.parametrize("version", ["0.4", "0.5"])
+
+
+@pytest.fixture
+def url(tmp_path):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_plain_arrays(tmp_path, zarr_format):
+    data = noise(5, 1, 6, 7)
+    zarr.create_array(tmp_path / "a", data=data, chunks=(2, 1, 3, 7), zarr_format=zarr_format)
+    image = read(tmp_path / "a")
+    assert (image.layout.letters, image.data.chunks) == ("IYX", (2, 3, 7))
+    assert_array_equal(image.data, data[:, 0])
+    for axes in ("CZYX", "CYX"):
+        assert read(tmp_path / "a", axes=axes).axes == Axes(0, 2)
+
+
+def test_a_short_last_axis_is_named_or_asked_about(tmp_path):
+    zarr.create_array(tmp_path / "a", data=noise(6, 7, 3), dimension_names=["y", "x", "c"])
+    assert read(tmp_path / "a").axes == Axes(2, 2)
+    zarr.create_array(tmp_path / "b", data=noise(6, 7, 3))
+    with pytest.raises(InputError, match="give its axes, as YXC"):
+        read(tmp_path / "b")
+
+
+@versions
+def test_ome_transforms_are_composed(tmp_path, version):
+    data = noise(2, 1, 6, 7)
+    outer = [{"type": "scale", "scale": [1, 1, 2, 2]}]
+    outer += [{"type": "translation", "translation": [0, 0, 10, 20]}]
+    path = tmp_path / "a.zarr"
+    ome_image(path, data, "czyx", version, [1, 9, 0.5, 0.25], coordinateTransformations=outer)
+    image = read(path)
+    assert_array_equal(image.data, data[:, 0])
+    assert (image.layout.scale, image.layout.translation) == ((1, 1, 0.5), (0, 10, 20))
+
+
+@versions
+def test_labels_are_chosen_by_name(tmp_path, version):
+    path = tmp_path / "a.zarr"
+    ome_image(path, noise(2, 6, 7), "cyx", version)
+    with pytest.raises(InputError, match="several channels"):
+        read(path, labels=True)
+    ome_group(path / "labels", version, {"labels": ["cells", "nuclei"]})
+    ome_image(path / "labels/nuclei", noise(6, 7), "yx", version)
+    assert_array_equal(read(path, labels="nuclei").data, noise(6, 7))
+    with pytest.raises(InputError, match=r"cells.*nuclei"):
+        read(path, labels=True)
+
+
+@versions
+def test_a_plate_over_http(tmp_path, url, version):
+    wells = {"A/2": noise(6, 7), "B/1": noise(8, 5)}
+    ome_plate(tmp_path / "p.zarr", wells, version)
+    refs = find_images(f"{url}/p.zarr/").images
+    assert [ref.name for ref in refs] == ["A/2/0", "B/1/0"]
+    for ref, data in zip(refs, wells.values(), strict=True):
+        assert_array_equal(pickle.loads(pickle.dumps(open_image(ref))).data, data)
+    with pytest.raises(InputError, match=r"typo\.zarr: no zarr"):
+        read(f"{url}/typo.zarr")
+
+
+def test_names_cannot_lead_out_of_a_store(tmp_path):
+    ome_image(tmp_path / "outside", noise(6, 7), "yx")
+    ome_group(tmp_path / "a.zarr", "0.5", {"well": {"images": [{"path": "../outside"}]}})
+    with pytest.raises(InputError, match="not a plain relative path"):
+        read(tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize(
+    ("shape", "chunks", "dtype"),
+    [
+        ((2**30, 2**30), (8, 8), "u1"),
+        ((2**17, 2**17), (2**17, 2**17), "u1"),
+        ((0, 8), (8, 8), "u1"),
+        ((8, 8), (8, 8), "c8"),
+    ],
+)
+def test_impossible_images_are_refused_at_once(tmp_path, shape, chunks, dtype):
+    zarr.create_array(tmp_path / "a.zarr", shape=shape, chunks=chunks, dtype=dtype)
+    with pytest.raises(InputError, match=r"a\.zarr"):
+        read(tmp_path / "a.zarr")
