@@ -15,8 +15,9 @@ from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 
 from epitomic.datasets.layout import Layout
-from epitomic.datasets.provenance import KEY, Json, make_record, replacing
+from epitomic.datasets.provenance import KEY, Json, make_record
 from epitomic.errors import InputError
+from epitomic.files import replacing
 from epitomic.model.axes import Shape
 
 _HEADER_BYTES = 33

@@ -17,8 +17,9 @@ from epitomic.datasets.formats.tiff import RawPixels
 from epitomic.datasets.formats.tiff_metadata import OME_SIZES, UNIT_SYMBOLS
 from epitomic.datasets.layout import Layout, Region
 from epitomic.datasets.ome_axes import OmeAxes
-from epitomic.datasets.provenance import KEY, Json, make_record, replacing
+from epitomic.datasets.provenance import KEY, Json, make_record
 from epitomic.errors import InputError
+from epitomic.files import replacing
 from epitomic.model.axes import Shape
 
 # OME-TIFF has none of these types.

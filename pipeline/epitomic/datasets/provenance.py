@@ -2,13 +2,13 @@
 
 import json
 import os
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
+
+from epitomic.files import replacing
 
 KEY = "epitomic"
 Json = dict[str, Any]
@@ -44,18 +44,6 @@ def write_group(folder: Path, attributes: Json) -> None:
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     with replacing(folder / "zarr.json") as partial:
         partial.write_text(json.dumps(group, allow_nan=False))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write to, which becomes `path` only if all goes well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @cache

@@ -1,0 +1,9 @@
+from .errors import InputError as InputError
+from .model.epitome import Epitome as Epitome
+from .model.learn import learn as learn
+from .model.loading import load as load
+from .progress import watching as watching
+from .tasks.match import Match as Match
+from .tasks.match import match as match
+from .tasks.pictures import position_colors as position_colors
+from .tasks.reconstruct import reconstruct as reconstruct

@@ -1,0 +1,62 @@
+"""The one thread pool. Kernels are serial and release the GIL; this spreads them over cores."""
+
+import functools
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from numba.core import config
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREADS: int = vars(config)["NUMBA_NUM_THREADS"]
+_NAME = "epitomic-pool"
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return this process's pool: a forked child inherits none of its parent's threads."""
+    return ThreadPoolExecutor(_THREADS, _NAME)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `function(item)` in order, keeping only a few results ahead. Calls may nest."""
+    pool, remaining = _pool(os.getpid()), iter(items)
+    nested = threading.current_thread().name.startswith(_NAME)
+    pending: deque[tuple[Item, Future[Result]]] = deque()
+    try:
+        while True:
+            for item in itertools.islice(remaining, 4 * _THREADS - len(pending)):
+                pending.append((item, pool.submit(function, item)))
+            if not pending:
+                return
+            if nested:
+                _help_out(function, pending)
+            yield pending.popleft()[1].result()
+    finally:
+        for _, future in pending:
+            future.cancel()
+
+
+def _help_out(
+    function: Callable[[Item], Result], pending: deque[tuple[Item, Future[Result]]]
+) -> None:
+    """Do queued items until the first is done: a pool thread must not wait on its own queue."""
+    for place in range(len(pending)):
+        item, future = pending[place]
+        if pending[0][1].done():
+            return
+        if future.cancel():
+            pending[place] = item, Future()
+            pending[place][1].set_result(function(item))
+
+
+def split(count: int, parts: int) -> list[slice]:
+    """Cut `range(count)` into at most `parts` even slices."""
+    parts = max(1, min(parts, count))
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

@@ -1,0 +1,11 @@
+"""Opening any saved model."""
+
+from os import PathLike
+
+from epitomic.model.archive import read_archive
+from epitomic.model.epitome import Epitome, epitome_from_archive
+
+
+def load(path: str | PathLike[str]) -> Epitome:
+    """Return what `save` wrote to a file. Nothing in the file is executed."""
+    return read_archive(path, {"epitome": epitome_from_archive})

@@ -1,0 +1,86 @@
+"""Options, described once. Command-line flags, forms and job files are derived from these.
+
+This module imports nothing heavy, so that `epitomic --help` is instant.
+"""
+
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args, get_origin
+
+from epitomic.errors import InputError
+
+Size = int | tuple[int, ...]  # one number for every axis, or one for each
+MethodName = Literal["fast", "exact"]
+PriorName = Literal["learned", "flat"]
+
+
+def option(default: Any, label: str, help: str, *, advanced: bool = False) -> Any:
+    """Return a dataclass field that interfaces can show. None always means automatic."""
+    return field(default=default, metadata={"label": label, "help": help, "advanced": advanced})
+
+
+@dataclass(frozen=True)
+class Option:
+    """One option as an interface sees it: a choice, a switch, or else text to `parse`."""
+
+    name: str
+    type: Any
+    default: Any
+    label: str
+    help: str
+    advanced: bool
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return get_args(self.type) if get_origin(self.type) is Literal else ()
+
+    @property
+    def is_switch(self) -> bool:
+        return self.type is bool
+
+    def parse(self, text: str) -> Any:
+        """Return the number or numbers that a user typed, or the default for no text."""
+        if not text.strip():
+            return self.default
+        kinds = get_args(self.type) or (self.type,)
+        words = re.split(r"[\s,x×]+", text.strip("()[] "))
+        if all(word.isdecimal() for word in words):
+            if len(words) == 1 and int in kinds:
+                return int(words[0])
+            if tuple[int, ...] in kinds:
+                return tuple(map(int, words))
+        wanted = "whole numbers" if tuple[int, ...] in kinds else "a whole number"
+        raise InputError(f"{self.label} takes {wanted}, not {text!r}.")
+
+
+def describe(options: Any) -> list[Option]:
+    """Return the options of a dataclass such as `LearnOptions`."""
+    return [Option(each.name, each.type, each.default, **each.metadata) for each in fields(options)]
+
+
+@dataclass(frozen=True)
+class LearnOptions:
+    """The keyword arguments of `learn` that are plain values."""
+
+    shape: Size | None = option(
+        None, "Epitome size", "Side of the epitome in pixels, such as 80 or 16,48,48."
+    )
+    patch_size: Size | None = option(
+        None, "Patch size", "Side of a patch in pixels, such as 8 (the default) or 3,8,8."
+    )
+    method: MethodName = option(
+        "fast",
+        "Method",
+        "Fast learns from a sample by search; exact is the papers' EM, and far slower.",
+        advanced=True,
+    )
+    prior: PriorName = option(
+        "learned",
+        "Prior",
+        "Whether much-used positions become more probable, or all stay equally so.",
+        advanced=True,
+    )
+    n_iter: int | None = option(
+        None, "Iterations", "Passes over the patches; by default it stops by itself.", advanced=True
+    )
+    rng: int = option(0, "Seed", "The same seed gives the same epitome.", advanced=True)

@@ -1,0 +1,139 @@
+"""An array together with its reading, from which blocks of plain numbers are taken."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.model.axes import Axes, Shape, resolve_axes
+
+ArrayLike = Any  # NumPy, dask, zarr, or anything else with a shape, a dtype and slicing
+Region = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One image, or a stack of frames. `mask` has no channel axis, and may have no frames."""
+
+    array: ArrayLike
+    axes: Axes
+    mask: ArrayLike | None = None
+
+    def __post_init__(self) -> None:
+        if np.dtype(self.array.dtype).kind not in "biuf":
+            raise InputError(f"Images must hold real numbers, not {self.array.dtype}.")
+        if 0 in self.array.shape:
+            raise InputError(
+                f"The image is empty (shape {self.array.shape}); pass one with pixels."
+            )
+        if self.mask is not None and tuple(self.mask.shape) not in (self.shape, self.space):
+            raise InputError(
+                f"The mask has shape {self.mask.shape}; give it the image's, {self.shape}."
+            )
+
+    @property
+    def frames(self) -> Shape:
+        return self.axes.split(self.array.shape)[0]
+
+    @property
+    def space(self) -> Shape:
+        return self.axes.split(self.array.shape)[1]
+
+    @property
+    def channels(self) -> int:
+        return self.axes.split(self.array.shape)[2]
+
+    @property
+    def shape(self) -> Shape:
+        """The shape without channels, which regions refer to."""
+        return self.frames + self.space
+
+    def require_patch(self, patch: Shape) -> None:
+        """Refuse an image in which no whole patch fits."""
+        if any(size < side for size, side in zip(self.space, patch, strict=True)):
+            raise InputError(
+                f"An image of size {self.space} is smaller than a patch, {patch}; "
+                "use smaller patches, or check how its axes are read."
+            )
+
+    def raw(self, region: Region) -> Array:
+        """Return a region in the array's own dtype, with a last axis of channels."""
+        axis = self.axes.channel_axis
+        index = region if axis is None else (*region[:axis], slice(None), *region[axis:])
+        block: Array = np.asanyarray(self.array[index])
+        return block[..., None] if axis is None else np.moveaxis(block, axis, -1)
+
+    def read(self, region: Region) -> Array:
+        """Return a region of one frame as `pixels` does, with masked pixels missing."""
+        values = pixels(self.raw(region))
+        if self.mask is not None:
+            used = np.asarray(self.mask[region[-len(self.mask.shape) :]], bool)
+            values[~used.reshape(values.shape[:3])] = np.nan
+        return values
+
+
+def pixels(raw: Array) -> Array:
+    """Return one frame's block as float64 (z, y, x, channel).
+
+    A pixel that is masked, NaN or infinite in any channel is missing: NaN in all of them.
+    """
+    values = np.array(raw, np.float64).reshape(*triple(raw.shape[:-1]), -1)
+    if raw.dtype.kind == "f" or np.ma.is_masked(raw):
+        missing = ~np.isfinite(values) | np.ma.getmaskarray(raw).reshape(values.shape)
+        if missing.any():
+            values[missing.any(3)] = np.nan
+    return values
+
+
+def as_array(image: ArrayLike) -> ArrayLike:
+    """Return an image as something that can be sliced, without loading a lazy one."""
+    array = image if hasattr(image, "shape") and hasattr(image, "dtype") else np.asarray(image)
+    if not array.shape:
+        raise InputError(f"Pass an array or a list of arrays, not a {type(image).__name__}.")
+    return array
+
+
+def is_collection(images: ArrayLike) -> bool:
+    return isinstance(images, Sequence) and not isinstance(images, str | bytes)
+
+
+def open_sources(
+    images: ArrayLike, mask: ArrayLike | None, channel_axis: int | None, spatial_ndim: int | None
+) -> list[Source]:
+    """Read an array, or a list of them with a list of masks."""
+    if not is_collection(images):
+        return [_open(images, mask, channel_axis, spatial_ndim)]
+    masks: Any = mask if is_collection(mask) else [mask] * len(images)
+    if len(masks) != len(images):
+        raise InputError(f"There are {len(images)} images but {len(masks)} masks; give one each.")
+    pairs = zip(images, masks, strict=True)
+    return [_open(image, used, channel_axis, spatial_ndim) for image, used in pairs]
+
+
+def _open(
+    image: ArrayLike, mask: ArrayLike | None, channel_axis: int | None, spatial_ndim: int | None
+) -> Source:
+    if isinstance(image, Source):  # files and layers each bring a reading of their own
+        return image
+    array = as_array(image)
+    axes = resolve_axes(tuple(array.shape), channel_axis, spatial_ndim)
+    return Source(array, axes, None if mask is None else as_array(mask))
+
+
+def require_alike(sources: Sequence[Source]) -> None:
+    """Refuse a collection whose images cannot share an epitome."""
+    if not sources:
+        raise InputError("The list of images is empty; pass at least one.")
+    kinds = sorted({(source.axes.spatial_ndim, source.channels) for source in sources})
+    if len(kinds) > 1:
+        found = " and ".join(f"{ndim}-D with {count} channel(s)" for ndim, count in kinds)
+        raise InputError(f"Images that share an epitome must be of one kind, not {found}.")
+
+
+def padded(block: Array, shape: Triple) -> Array:
+    """Extend the first three axes of a block with missing pixels."""
+    extra = [(0, size - have) for size, have in zip(shape, block.shape, strict=False)]
+    return np.pad(block, [*extra, (0, 0)], constant_values=np.nan)
