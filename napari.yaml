@@ -1,2 +1,49 @@
 name: napari-epitome
 display_name: Epitome
+contributions:
+  commands:
+    - id: napari-epitome.learn
+      title: Learn an epitome
+      python_name: napari_epitome.learn_widget:LearnWidget
+    - id: napari-epitome.read
+      title: Open an epitome
+      python_name: napari_epitome.files:get_reader
+    - id: napari-epitome.write
+      title: Save an epitome
+      python_name: napari_epitome.files:write
+    - id: napari-epitome.astronaut
+      title: Open the astronaut sample
+      python_name: napari_epitome.samples:astronaut
+    - id: napari-epitome.tissue
+      title: Open the tissue sample
+      python_name: napari_epitome.samples:tissue
+    - id: napari-epitome.textures
+      title: Open the texture samples
+      python_name: napari_epitome.samples:textures
+    - id: napari-epitome.faces
+      title: Open the faces sample
+      python_name: napari_epitome.samples:faces
+  widgets:
+    - command: napari-epitome.learn
+      display_name: Learn
+  readers:
+    - command: napari-epitome.read
+      filename_patterns: ["*.epitome"]
+  writers:
+    - command: napari-epitome.write
+      display_name: Epitome
+      layer_types: ["image+"]
+      filename_extensions: [".epitome"]
+  sample_data:
+    - command: napari-epitome.astronaut
+      key: astronaut
+      display_name: Astronaut (colour)
+    - command: napari-epitome.tissue
+      key: tissue
+      display_name: Stained tissue (colour)
+    - command: napari-epitome.textures
+      key: textures
+      display_name: Brick, grass and gravel (three layers)
+    - command: napari-epitome.faces
+      key: faces
+      display_name: Faces (stack)

@@ -1,0 +1,76 @@
+"""Small Qt parts that keep the widgets alike."""
+
+from collections.abc import Callable
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QWidget,
+)
+
+_LABEL_WIDTH = 84  # one column of labels through all the forms of a widget
+
+
+class Note(QLabel):
+    """Wrapped text that is never read as markup, and takes no room while empty."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_error = False
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(True)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.hide()
+
+    def say(self, text: str, *, error: bool = False) -> None:
+        self.is_error = error
+        self.setStyleSheet("border-left: 3px solid #e5484d; padding: 3px" if error else "")
+        self.setText(text)
+        self.setVisible(bool(text))
+
+
+class Rows(QWidget):
+    """Labelled controls, one under another."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._form = QFormLayout(self)
+        self._form.setContentsMargins(0, 0, 0, 0)
+        self._form.setVerticalSpacing(4)
+        self._form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+
+    def add(self, label: str, control: QWidget, *extras: QWidget) -> None:
+        """Add a row, whose label shares the first control's tooltip."""
+        title = QLabel(label)
+        title.setToolTip(control.toolTip())
+        title.setMinimumWidth(_LABEL_WIDTH)
+        line = QHBoxLayout()
+        line.addWidget(control, 1)
+        for extra in extras:
+            line.addWidget(extra)
+        self._form.addRow(title, line)
+
+    def add_wide(self, control: QWidget) -> None:
+        self._form.addRow(control)
+
+
+def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tooltip)
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def choice(tooltip: str, *items: str) -> QComboBox:
+    """Return a drop-down list that long items do not widen."""
+    made = QComboBox()
+    made.setToolTip(tooltip)
+    made.addItems(items)
+    made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    made.setMinimumContentsLength(6)
+    return made

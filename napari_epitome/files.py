@@ -1,0 +1,41 @@
+"""napari's reader and writer for `.epitome` files. They import the rest only when used."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from epitomic.errors import InputError
+
+SUFFIX = ".epitome"
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+
+def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
+    return read if all(each.suffix.lower() == SUFFIX for each in _paths(path)) else None
+
+
+def read(path: str | list[str]) -> list[LayerData]:
+    """Return the mean, variance and usage of each file as layers."""
+    from napari_epitome.panels import file_panels
+
+    return [
+        (result.data, result.keywords(group), result.kind)
+        for group, results in map(file_panels, _paths(path))
+        for result in results
+    ]
+
+
+def write(path: str, layers: list[LayerData]) -> list[str]:
+    """Save the epitome that the layers show."""
+    from napari_epitome.panels import MODEL
+
+    models = {settings["metadata"].get(MODEL) for _, settings, _ in layers} - {None}
+    if len(models) != 1:
+        raise InputError("Select the mean, variance or usage layer of one epitome to save it.")
+    models.pop().save(path)
+    return [path]
+
+
+def _paths(path: str | list[str]) -> list[Path]:
+    return [Path(each) for each in (path if isinstance(path, list) else [path])]

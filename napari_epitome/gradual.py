@@ -1,0 +1,136 @@
+"""Lazy results that napari can draw without waiting.
+
+napari slices layers on the GUI thread, a whole plane at a time. So its drawing code is handed a
+sketch of the chunks that are ready, while everyone else gets the true values.
+"""
+
+import inspect
+from collections import OrderedDict
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from heapq import nsmallest
+from itertools import product
+from math import dist, prod
+from typing import Any
+
+import numpy as np
+
+from epitomic.kernels.arrays import Array
+from epitomic.model.axes import Shape
+from epitomic.model.source import ArrayLike
+
+MOST_CHUNKS = 64  # computed for one view, and kept in memory
+_LARGEST_PLANE = 1024  # beyond this a pyramid makes napari ask only for what is in view
+_DRAWING_CODE = "napari.layers._scalar_field._slice"
+
+_background = ThreadPoolExecutor(1, "epitome-view")
+
+
+class Chunks:
+    """The recently computed chunks of a dask array. It belongs to one thread."""
+
+    def __init__(self, array: ArrayLike) -> None:
+        self.array = array
+        self.edges = [np.cumsum((0, *sizes)) for sizes in array.chunks]
+        self._ready: OrderedDict[Shape, Array] = OrderedDict()
+        self._pending: tuple[Shape, Future[Array]] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._pending is not None
+
+    def get(self, chunk: Shape) -> Array | None:
+        if chunk in self._ready:
+            self._ready.move_to_end(chunk)
+        return self._ready.get(chunk)
+
+    def fetch(self, chunk: Shape) -> None:
+        """Start computing a chunk, unless one is under way."""
+        if not self._pending:
+            self._pending = chunk, _background.submit(lambda: np.asarray(self.array.blocks[chunk]))
+
+    def collect(self) -> bool:
+        """Take in the chunk that was fetched, if it is done. Its error is raised here."""
+        if not (self._pending and self._pending[1].done()):
+            return False
+        (chunk, future), self._pending = self._pending, None
+        self._ready[chunk] = future.result()
+        if len(self._ready) > MOST_CHUNKS:
+            self._ready.popitem(last=False)
+        return True
+
+
+class Sketch:
+    """A region, given as a range for each axis. It is blank where chunks are `missing`."""
+
+    def __init__(self, chunks: Chunks, region: tuple[range, ...]) -> None:
+        self.region, self._chunks = region, chunks
+        dtype = chunks.array.dtype
+        self.values = np.full(tuple(map(len, region)), np.nan if dtype.kind == "f" else 0, dtype)
+        touched = list(map(_nearest_chunks, chunks.edges, region))
+        middle = [along[0] for along in touched if along]
+        self.missing = nsmallest(MOST_CHUNKS, product(*touched), key=lambda at: dist(at, middle))
+        self.paint()
+
+    def paint(self) -> None:
+        """Fill in what has become ready."""
+        for chunk in list(self.missing):
+            if (values := self._chunks.get(chunk)) is not None:
+                here, there = zip(*self._overlap(chunk), strict=True)
+                self.values[here] = values[there]
+                self.missing.remove(chunk)
+
+    def _overlap(self, chunk: Shape) -> Iterator[tuple[slice, slice]]:
+        for at, edges, span in zip(chunk, self._chunks.edges, self.region, strict=True):
+            first, last = np.searchsorted(span, edges[at : at + 2])
+            part = span[first:last]
+            yield slice(first, last), slice(part[0] - edges[at], part.stop - edges[at], part.step)
+
+
+class GradualArray:
+    """Every `steps`-th value of a lazy array. Slicing it gives a dask array."""
+
+    def __init__(self, chunks: Chunks, steps: Shape) -> None:
+        self.cache, self.sketch = chunks, Sketch(chunks, (range(0),) * len(steps))
+        self._spans = tuple(map(range, (0,) * len(steps), chunks.array.shape, steps))
+        self._is_overview = max(steps) > 1
+        self.shape = tuple(map(len, self._spans))
+        self.dtype, self.ndim, self.size = chunks.array.dtype, len(steps), prod(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> ArrayLike:
+        caller: Any = inspect.currentframe()
+        if self._is_overview or caller.f_back.f_globals.get("__name__") == _DRAWING_CODE:
+            return self._sketched(np.index_exp[index])
+        return self.cache.array[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[()], dtype, copy=copy)
+
+    def _sketched(self, index: tuple[Any, ...]) -> Array:
+        index += (slice(None),) * (self.ndim - len(index))
+        picked = [span[part] for span, part in zip(self._spans, index, strict=True)]
+        region = tuple(at if isinstance(at, range) else range(at, at + 1) for at in picked)
+        if region != self.sketch.region:
+            self.sketch = Sketch(self.cache, region)
+        kept = tuple(slice(None) if isinstance(at, range) else 0 for at in picked)
+        return self.sketch.values[kept]
+
+
+def gradual_levels(array: ArrayLike, ndim: int) -> list[GradualArray]:
+    """Return a pyramid for a layer with `ndim` axes. Its coarse levels are only ever sketches."""
+    chunks, plane = Chunks(array), (ndim - 2, ndim - 1)
+    levels, step = [GradualArray(chunks, (1,) * array.ndim)], 1
+    while max(levels[-1].shape[axis] for axis in plane) > _LARGEST_PLANE:
+        step *= 2
+        steps = tuple(step if axis in plane else 1 for axis in range(array.ndim))
+        levels.append(GradualArray(chunks, steps))
+    return levels
+
+
+def _nearest_chunks(edges: Array, span: range) -> list[int]:
+    """Return the chunks that a range touches along one axis, from its middle outwards."""
+    touched = np.unique(np.searchsorted(edges, span, "right") - 1).tolist()
+    return nsmallest(MOST_CHUNKS, touched, key=lambda at: abs(at - touched[len(touched) // 2]))

@@ -1,0 +1,89 @@
+"""Which layers to work on, and how their axes are read."""
+
+from contextlib import suppress
+from typing import Any
+
+from qtpy.QtWidgets import QLineEdit
+
+from epitomic.errors import InputError
+from napari_epitome.controls import Note, Rows, choice
+from napari_epitome.layer_choice import ImageList
+from napari_epitome.reading import Layer, Reading, letters_of, read_layers
+
+
+class ImageInput(Rows):
+    """The image list, the axes line, and a sentence that says what they come to."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.images = ImageList(viewer)
+        self.together = choice(
+            "Whether the ticked layers are different images, or the channels of one.",
+            "Separate images",
+            "Channels of one image",
+        )
+        self.letters = QLineEdit()
+        self.letters.setToolTip(
+            "A letter for each axis: T (time), I (other frames), Z, Y, X and C (channels)."
+        )
+        self.letters.setMinimumWidth(64)
+        self.patches = choice(
+            "2-D patches treat a stack frame by frame. 3-D patches also span depth or time.",
+            "2-D frames",
+            "3-D / space-time",
+        )
+        self.patches.setMinimumContentsLength(11)
+        self.summary = Note()
+        self._several = Rows()
+        self._several.add("Treat as", self.together)
+        self._lettered: tuple[Any, ...] = ()
+        axes = Rows()
+        axes.add("Axes", self.letters, self.patches)
+        self.add("Images", self.images)
+        for part in (self._several, axes, self.summary):
+            self.add_wide(part)
+        self.images.changed.connect(self._follow_images)
+        self.letters.textChanged.connect(self._follow_letters)
+        for box in (self.together, self.patches):
+            box.currentIndexChanged.connect(self._summarise)
+        self._follow_images()
+
+    def read(self, mask: Layer | None = None) -> list[Reading]:
+        """Return the images as they are now."""
+        return read_layers(
+            self.images.ticked,
+            self.letters.text(),
+            volumes=self.patches.currentIndex() == 1,
+            as_channels=self.together.currentIndex() == 1,
+            mask=mask,
+        )
+
+    def suit(self, spatial_ndim: int) -> None:
+        """Read the images as an epitome with so many axes needs, if they can be."""
+        self.patches.setCurrentIndex(spatial_ndim == 3 and self.patches.isEnabled())
+
+    def _follow_images(self) -> None:
+        ticked = self.images.ticked
+        self._several.setVisible(len(ticked) > 1)
+        kind = (letters_of(ticked[0]), tuple(ticked[0].level_shapes[0])) if ticked else ()
+        if kind and kind != self._lettered:  # what was typed holds for layers of the same kind
+            self._lettered = kind
+            self.letters.setText(kind[0])
+            self._follow_letters()
+        self._summarise()
+
+    def _follow_letters(self) -> None:
+        with suppress(InputError):  # the summary says what is wrong
+            (reading,) = read_layers(self.images.ticked[:1], self.letters.text())
+            self.patches.setEnabled(len(reading.pixel_axes) > 2)
+            self.suit(3 if "Z" in reading.lettering.letters else 2)
+        self._summarise()
+
+    def _summarise(self) -> None:
+        try:
+            first, *others = self.read()
+        except InputError as error:
+            self.summary.say(str(error), error=bool(self.images.ticked))
+        else:
+            more = f"; and {len(others)} more" if others else ""
+            self.summary.say(f"Read as {first.describe()}{more}.")

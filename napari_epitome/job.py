@@ -1,0 +1,81 @@
+"""Work in a background thread, which never touches Qt or a layer."""
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from epitomic.errors import InputError
+from epitomic.progress import watching
+
+_library_log = logging.getLogger("epitomic")
+
+
+class _Cancelled(Exception):
+    """Unwinds the work."""
+
+
+class Job(logging.Handler):
+    """Runs `work(job)`. The main thread polls `status`, `calls` and `running`.
+
+    It is a log handler so that the library's notes, such as that it is compiling, reach `status`.
+    """
+
+    def __init__(self, work: Callable[["Job"], None]) -> None:
+        super().__init__(logging.INFO)
+        self.status: tuple[str, float | None] = ("Starting", None)
+        self.calls: SimpleQueue[Callable[[], object]] = SimpleQueue()
+        self.error: str | None = None
+        self.cancelled = False
+        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self._thread.start()
+
+    @property
+    def running(self) -> bool:
+        return self._thread.is_alive()
+
+    def cancel(self) -> None:
+        """Stop at the work's next report."""
+        self.cancelled = True
+
+    def report(self, activity: str, fraction: float | None = None) -> None:
+        """Say how far the work has come, if that is known."""
+        if self.cancelled:
+            raise _Cancelled
+        self.status = (activity, fraction)
+
+    def post(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Have the main thread make a call, unless the job is cancelled first."""
+        if self.cancelled:
+            raise _Cancelled
+        self.calls.put(partial(function, *arguments))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.status = (record.getMessage(), None)
+
+    def _run(self, work: Callable[["Job"], None]) -> None:
+        _library_log.setLevel(min(_library_log.getEffectiveLevel(), logging.INFO))
+        _library_log.addHandler(self)
+        try:
+            with watching(self.report):
+                work(self)
+        except _Cancelled:
+            pass
+        except Exception as error:
+            self.error = explain(error)
+        finally:
+            _library_log.removeHandler(self)
+
+
+def explain(error: BaseException) -> str:
+    """Return one sentence for the user. The traceback of a surprise goes to napari's log."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory; use a smaller epitome or image."
+    if isinstance(error, OSError):
+        return f"A file could not be read or written ({error})."
+    logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
+    return f"This failed unexpectedly ({type(error).__name__}: {error})."

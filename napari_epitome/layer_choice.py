@@ -1,0 +1,97 @@
+"""Controls that follow the viewer's layers."""
+
+from collections.abc import Callable
+from typing import Any
+
+from napari.layers import Image
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
+
+from napari_epitome.controls import Rows, choice
+from napari_epitome.reading import Layer
+from napari_epitome.results import group_of
+
+_MOST_ROWS = 4
+
+
+def on_layers_changed(viewer: Any, method: Callable[[], None]) -> None:
+    """Call a method now, and whenever layers come, go, move or are renamed."""
+    events = viewer.layers.events
+    for emitter in (events.inserted, events.removed, events.reordered, events.renamed):
+        emitter.connect(method)
+    method()
+
+
+class LayerChoice(Rows):
+    """A drop-down list of the layers that `offered` returns, after a first item for none."""
+
+    def __init__(
+        self, viewer: Any, offered: Callable[[], list[Layer]], none: str, tooltip: str
+    ) -> None:
+        super().__init__()
+        self.box = choice(tooltip, none)
+        self._offered = offered
+        self._layers: list[Layer | None] = [None]
+        on_layers_changed(viewer, self.refresh)
+
+    @property
+    def layer(self) -> Layer | None:
+        return self._layers[self.box.currentIndex()]
+
+    def choose(self, layer: Layer | None) -> None:
+        self.box.setCurrentIndex(self._layers.index(layer) if layer in self._layers else 0)
+
+    def refresh(self) -> None:
+        chosen, offered = self.layer, self._offered()
+        self._layers = [None, *offered]
+        none = self.box.itemText(0)
+        self.box.blockSignals(True)
+        self.box.clear()
+        self.box.addItems([none, *(layer.name for layer in offered)])
+        self.choose(chosen)
+        self.box.blockSignals(False)
+
+
+class ImageList(QListWidget):
+    """The user's image layers, to tick. One is ticked for them whenever none is left."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.setToolTip("Tick the layers to work on. Several share one epitome.")
+        self.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self._viewer = viewer
+        self._layers: list[Layer] = []
+        self.itemChanged.connect(lambda: self.changed.emit())
+        on_layers_changed(viewer, self._refresh)
+
+    @property
+    def ticked(self) -> list[Layer]:
+        items: list[Any] = [self.item(row) for row in range(self.count())]
+        pairs = zip(self._layers, items, strict=True)
+        return [layer for layer, item in pairs if item.checkState() == Qt.CheckState.Checked]
+
+    def tick(self, *layers: Layer) -> None:
+        """Tick these layers, and no others."""
+        self._layers = self._images()
+        self.clear()
+        for layer in self._layers:
+            item = QListWidgetItem(layer.name)
+            states = Qt.CheckState
+            item.setCheckState(states.Checked if layer in layers else states.Unchecked)
+            self.addItem(item)
+        row = max(self.sizeHintForRow(0), self.fontMetrics().height())
+        self.setFixedHeight(row * min(max(self.count(), 1), _MOST_ROWS) + 8)
+        self.changed.emit()
+
+    def _images(self) -> list[Layer]:
+        return [a for a in self._viewer.layers if isinstance(a, Image) and group_of(a) is None]
+
+    def _refresh(self) -> None:
+        images = self._images()
+        ticked = [layer for layer in self.ticked if layer in images]
+        selected = [layer for layer in images if layer in self._viewer.layers.selection]
+        self.tick(*(ticked or selected or images[-1:]))

@@ -1,0 +1,65 @@
+"""Choosing among the epitomes in the viewer, and opening and saving them."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtWidgets import QFileDialog
+
+import epitomic as ep
+from epitomic.errors import InputError
+from napari_epitome.controls import button
+from napari_epitome.files import SUFFIX
+from napari_epitome.layer_choice import LayerChoice
+from napari_epitome.panels import MODEL, file_panels
+from napari_epitome.reading import Layer
+from napari_epitome.results import group_of, show
+from napari_epitome.run_bar import RunBar
+
+_FILTER = f"Epitomes (*{SUFFIX})"
+
+
+class ModelPicker(LayerChoice):
+    """An epitome lives in the metadata of its layers, so every widget offers the same ones."""
+
+    def __init__(self, viewer: Any, bar: RunBar, none: str = "None") -> None:
+        self._viewer, self._bar = viewer, bar
+        tooltip = "An epitome that was learned here or opened from a file."
+        super().__init__(viewer, self._first_panels, none, tooltip)
+        self.open_button = button("Open", f"Open a {SUFFIX} file.", self._ask_to_open)
+        self.save_button = button("Save", f"Save it as a {SUFFIX} file.", self._ask_to_save)
+        self.add("Epitome", self.box, self.open_button, self.save_button)
+
+    def require(self) -> ep.Epitome:
+        """Return the chosen epitome."""
+        if self.layer is None:
+            raise InputError("Choose an epitome first: learn one, or press Open.")
+        epitome: ep.Epitome = self.layer.metadata[MODEL]
+        return epitome
+
+    def open(self, path: Path) -> None:
+        """Show a file's epitome, and choose it."""
+        with self._bar.explaining():
+            self.choose(show(self._viewer, *file_panels(path))[0])
+            self._bar.conclude(f"Opened {path.name}.")
+
+    def _first_panels(self) -> list[Layer]:
+        first: dict[str | None, Layer] = {}
+        for layer in self._viewer.layers:
+            if MODEL in layer.metadata:
+                first.setdefault(group_of(layer), layer)
+        return list(first.values())
+
+    def _ask_to_open(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Open an epitome", "", _FILTER)[0]:
+            self.open(Path(path))
+
+    def _ask_to_save(self) -> None:
+        with self._bar.explaining():
+            epitome = self.require()
+            dialog = QFileDialog(self, "Save the epitome", "", _FILTER)
+            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+            dialog.setDefaultSuffix(SUFFIX)  # here, so that the dialog asks before overwriting
+            if dialog.exec():
+                path = Path(dialog.selectedFiles()[0])
+                epitome.save(path)
+                self._bar.conclude(f"Saved {path.name}.")

@@ -1,0 +1,110 @@
+"""The buttons that start work, and its progress, Cancel and outcome."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QVBoxLayout, QWidget
+
+from napari_epitome.controls import Note, button
+from napari_epitome.job import Job, explain
+
+_POLL_MS = 30
+
+
+class RunBar(QWidget):
+    """Runs one job at a time. `reword` may put an error in the terms of the widget's form."""
+
+    finished = Signal()  # after every run, however it ended
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reword: Callable[[str], str] = str
+        self.note = Note()
+        self.cancel_button = button("Cancel", "Stop. Finished results stay.", self.cancel)
+        self._job: Job | None = None
+        self._outcome = ("", False)
+        self._progress = QProgressBar()
+        self._progress.setToolTip("How far the current step has come.")
+        self._idle, self._active = QWidget(), QWidget()
+        self._actions, active = QHBoxLayout(self._idle), QHBoxLayout(self._active)
+        active.addWidget(self._progress, 1)
+        active.addWidget(self.cancel_button)
+        column = QVBoxLayout(self)
+        for part in (self.note, self._idle, self._active):
+            column.addWidget(part)
+        for layout in (column, self._actions, active):
+            layout.setContentsMargins(0, 0, 0, 0)
+        self._active.hide()
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._poll)
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None
+
+    def add_action(self, text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:
+        """Add a button for between runs. Its errors are shown here."""
+        made = button(text, tooltip, self.explaining()(action))
+        self._actions.addWidget(made)
+        return made
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Show an error as a sentence in place of raising it."""
+        try:
+            yield
+        except Exception as error:
+            self.conclude(self.reword(explain(error)), error=True)
+
+    def start(self, work: Callable[[Job], None]) -> None:
+        """Run `work(job)` in the background."""
+        if self._job:
+            return
+        self._job = job = Job(work)
+        self._outcome = ("Done.", False)
+        self._cancel_job = lambda: job.cancel()  # holds no widget, which is gone by then
+        self.destroyed.connect(self._cancel_job)
+        self._idle.hide()
+        self._active.show()
+        self._timer.start(_POLL_MS)
+        self._poll()
+
+    def cancel(self, reason: str = "Cancelled.") -> None:
+        if self._job and not self._job.cancelled:
+            self._job.cancel()
+            self.conclude(reason)
+
+    def conclude(self, text: str, *, error: bool = False) -> None:
+        """Say how things ended: now, or when the current run does."""
+        self._outcome = (text, error)
+        if not self._job:
+            self.note.say(text, error=error)
+
+    def _poll(self) -> None:
+        if not (job := self._job):
+            return
+        running = job.running  # read first: the thread may post once more and then end
+        if not (job.cancelled or job.calls.empty()):
+            try:
+                job.calls.get()()  # one for each tick, so that the viewer draws in between
+            except Exception as error:
+                job.error, job.cancelled = explain(error), True
+        elif not running:
+            self._finish(job)
+            return
+        activity, fraction = ("Stopping", None) if job.cancelled else job.status
+        if self.note.text() != f"{activity}…":
+            self.note.say(f"{activity}…")
+        self._progress.setMaximum(0 if fraction is None else 100)
+        self._progress.setValue(round(100 * (fraction or 0)))
+
+    def _finish(self, job: Job) -> None:
+        self._timer.stop()
+        self.destroyed.disconnect(self._cancel_job)
+        self._job = None
+        self._active.hide()
+        self._idle.show()
+        text, error = (self.reword(job.error), True) if job.error else self._outcome
+        self.note.say(text, error=error)
+        self.finished.emit()

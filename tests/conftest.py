@@ -1,0 +1,73 @@
+"""Decides, before Qt starts, whether the tests under `gui` can run.
+
+With no display, creating a Qt application aborts the process; with no Qt libraries, pytest-qt
+fails at start-up. So another process tries first, and only if those tests are asked for.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+GUI_TESTS = Path(__file__).resolve().parent / "gui"
+QT_PLUGINS = ("pytest-qt", "napari")
+OBSTACLE = pytest.StashKey[str]()
+PROBE = """
+import napari
+from qtpy.QtGui import QOpenGLContext
+from qtpy.QtWidgets import QApplication
+
+app = QApplication([])
+if app.platformName() in ("offscreen", "minimal") or not QOpenGLContext().create():
+    raise SystemExit("there is no display with OpenGL")
+"""
+
+
+def asks_for_gui_tests(config):
+    paths = [(config.invocation_params.dir / arg.split("::")[0]).resolve() for arg in config.args]
+    return any(path.is_relative_to(GUI_TESTS) or GUI_TESTS.is_relative_to(path) for path in paths)
+
+
+def find_obstacle():
+    probe = subprocess.run([sys.executable, "-c", PROBE], capture_output=True, text=True)
+    if probe.returncode == 0:
+        return ""
+    exited = probe.returncode == 1 and probe.stderr.strip()
+    cause = exited.splitlines()[-1] if exited else "Qt cannot open a display; try xvfb-run -a"
+    return f"napari cannot start here ({cause})"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    os.environ["NAPARI_CONFIG"] = ""  # napari's fixtures reset the settings: not the user's own
+    wanted = asks_for_gui_tests(config)
+    config.stash[OBSTACLE] = obstacle = find_obstacle() if wanted else "GUI tests were not named"
+    if wanted and obstacle and os.environ.get("EPITOMIC_REQUIRE_GUI") == "1":
+        raise pytest.UsageError(f"EPITOMIC_REQUIRE_GUI=1, but {obstacle}")
+    if obstacle:
+        for name in QT_PLUGINS:
+            config.pluginmanager.set_blocked(name)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_make_collect_report(collector):
+    obstacle = collector.config.stash[OBSTACLE]
+    if obstacle and isinstance(collector, pytest.Module) and GUI_TESTS in collector.path.parents:
+        skipped = (str(GUI_TESTS), 0, f"Skipped: {obstacle}")
+        return pytest.CollectReport(collector.nodeid, "skipped", skipped, [])
+    return None
+
+
+@pytest.fixture
+def viewer(make_napari_viewer):
+    return make_napari_viewer(show=True)
+
+
+@pytest.fixture
+def learner(viewer):
+    """The Learn widget, docked as the Plugins menu does it, with options that make it quick."""
+    widget = viewer.window.add_plugin_dock_widget("napari-epitome", "Learn")[1]
+    widget.form.fields["n_iter"].value = "3"
+    return widget
