@@ -1,9 +1,16 @@
 from .errors import InputError as InputError
+from .model.densities import Categorical as Categorical
+from .model.densities import Density as Density
+from .model.densities import Gaussian as Gaussian
+from .model.densities import Poisson as Poisson
 from .model.epitome import Epitome as Epitome
 from .model.learn import learn as learn
 from .model.loading import load as load
+from .model.transforms import affine_transforms as affine_transforms
 from .progress import watching as watching
 from .tasks.match import Match as Match
 from .tasks.match import match as match
 from .tasks.pictures import position_colors as position_colors
 from .tasks.reconstruct import reconstruct as reconstruct
+from .tasks.synthesis import sample as sample
+from .tasks.tessellate import tessellate as tessellate

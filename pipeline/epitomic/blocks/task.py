@@ -5,8 +5,10 @@ does whatever must be done once. Its `apply` is pure, and sees one block at a ti
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
+
+import numpy as np
 
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
@@ -22,6 +24,7 @@ class Reach:
     before: Shape
     after: Shape
     shrink: Shape
+    patch: Shape | None = None  # which must fit in the input
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,19 @@ class Output:
     dtype: str
     is_image: bool = False  # has the input's channels, on the input's channel axis
     components: int | None = None  # otherwise the length of a last axis, if it has one
+    is_labels: bool = False
+    colors: Mapping[int, tuple[int, int, int, int]] = field(default_factory=dict)  # label: RGBA
+
+    def value_axis(self, channel_axis: int | None) -> int | None:
+        """Return where the result has its channels or components, if it has any."""
+        if self.is_image and channel_axis is not None:
+            return channel_axis
+        return -1 if self.components else None
+
+    def arranged(self, values: Array, channel_axis: int | None) -> Array:
+        """Move or drop the last axis of what a plan computed."""
+        axis = self.value_axis(channel_axis)
+        return values[..., 0] if axis is None else np.moveaxis(values, -1, axis)
 
 
 class Task(Protocol):
@@ -38,7 +54,7 @@ class Task(Protocol):
 
     activity: str  # what progress reports call it
     reach: Reach
-    outputs: Mapping[str, Output]
+    outputs: Mapping[str, Output]  # the main one first
 
     def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
         """Return each output, as (z, y, x, value), as if the block were a whole image.

@@ -1,37 +1,39 @@
-"""For each position, the others that explain its patches best: a search of the epitome itself."""
+"""For each mapping, the others that explain its patches best: a search of the epitome itself."""
+
+import functools
+from collections.abc import Sequence
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, unrolled
-from epitomic.kernels.search import Effort, Matches, Searcher, Tiles
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.search import Matches, Searcher
 from epitomic.kernels.seeds import Seeds
-from epitomic.kernels.table import Table
+from epitomic.kernels.sweep import Effort
+from epitomic.kernels.table import Table, Tiles
 from epitomic.kernels.threads import parallel_map, split
 
 _WIDTH = 16
+_BANDS = 8
 _ROUNDS = (Effort(False, seed=True), Effort(True, reach=np.inf, budget=64))
 
 
-def find_alike(table: Table, seeds: Seeds, typical: Array) -> Array:
-    """Return (position, other positions), given each pixel's typical features."""
-    sheet, count = unrolled(typical, table.patch), table.bias.size
-    axis = int(np.argmax(table.shape))
-    bands = [
-        Tiles(
-            sheet.take(range(band.start, band.stop + table.patch[axis] - 1), axis)[None],
-            table.patch,
-        )
-        for band in split(table.shape[axis], 8)
-    ]
-    found = [Matches.none(tiles, _WIDTH + 1) for tiles in bands]
-    alike = None
+def find_alike(table: Table, seeds: Seeds, typical: Sequence[Array]) -> Array:
+    """Return (mapping, other mappings), given the terms of each pixel's typical features."""
+    atlas, count = table.atlas, len(table.bias)
+    sheets = [atlas.unroll(term.astype(np.float32)) for term in typical]
+    axis = int(np.argmax(atlas.pixels.shape))
+    margin = atlas.patch[axis] - 1
+    stacked = [sheet.reshape(atlas.n_transforms, -1, *sheet.shape[1:]) for sheet in sheets]
+    bands = []
+    for band in split(stacked[0].shape[axis + 1] - margin, _BANDS):
+        rows = range(band.start, band.stop + margin)
+        tiles = Tiles([term.take(rows, axis + 1) for term in stacked], atlas.patch)
+        bands.append(Matches(tiles, _WIDTH + 1))
+    firsts, alike = np.unravel_index(atlas.corners, stacked[0].shape[:4]), None
     for effort in _ROUNDS:
-        searcher = Searcher(table, seeds, alike)
-        jobs = [
-            (searcher, tiles, matches, effort) for tiles, matches in zip(bands, found, strict=True)
-        ]
-        list(parallel_map(lambda job: Searcher.sweep(*job), jobs))
-        best = np.concatenate([matches.positions[0] for matches in found], axis).reshape(count, -1)
+        sweep = functools.partial(Searcher(table, seeds, alike).sweep, effort=effort)
+        list(parallel_map(sweep, bands))
+        best = np.concatenate([band.ranking.mappings for band in bands], axis + 1)[firsts]
         is_self = best == np.arange(count)[:, None]
         alike = np.where(is_self, best[:, -1:], best)[:, :_WIDTH].copy()
     return np.asarray(alike)

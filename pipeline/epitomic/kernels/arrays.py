@@ -19,9 +19,10 @@ def triple(sizes: tuple[int, ...]) -> Triple:
     return int(z), int(y), int(x)
 
 
-def corners(block: tuple[int, ...], patch: Triple) -> Triple:
+def corners(block: tuple[int, ...], patch: Triple, stride: Triple = (1, 1, 1)) -> Triple:
     """Return along each axis how many whole patches fit in a block."""
-    return triple(tuple(size - side + 1 for size, side in zip(block, patch, strict=True)))
+    sizes = zip(block, patch, stride, strict=True)
+    return triple(tuple((size - side) // step + 1 for size, side, step in sizes))
 
 
 def scratch(size: int) -> Array:
@@ -45,8 +46,8 @@ def shaped(buffer: Array, shape: tuple[int, ...]) -> Array:
 
 
 def window_sums(array: Array, patch: Triple) -> Array:
-    """Return the sum over every whole patch of the first three axes."""
-    for axis, side in enumerate(patch):
+    """Return the sum over every whole patch of the last three axes."""
+    for axis, side in enumerate(patch, array.ndim - 3):
         lines = array.swapaxes(0, axis)
         count = len(lines) - side + 1
         sums = lines[:count].copy(order="K")
@@ -56,25 +57,13 @@ def window_sums(array: Array, patch: Triple) -> Array:
     return array
 
 
+def covering_sums(array: Array, patch: Triple) -> Array:
+    """Return for each pixel the sum over the patches that cover it, given one value for each."""
+    margins = [(0, 0)] * (array.ndim - 3) + [(side - 1, side - 1) for side in patch]
+    return window_sums(np.pad(array, margins), patch)
+
+
 def unrolled(torus: Array, patch: Triple) -> Array:
     """Repeat a torus past its ends, so that a whole patch fits at each of its positions."""
-    for axis, side in enumerate(patch):
-        if side > 1:
-            torus = torus.take(np.arange(torus.shape[axis] + side - 1), axis, mode="wrap")
-    return torus
-
-
-def folded(sheet: Array, shape: Triple) -> Array:
-    """Add what lies past the ends of an unrolled torus back onto it."""
-    for axis, size in enumerate(shape):
-        lines = sheet.swapaxes(0, axis)
-        sums = lines[:size].astype(np.float64)
-        for start in range(size, len(lines), size):
-            sums[: len(lines) - start] += lines[start : start + size]
-        sheet = sums.swapaxes(0, axis)
-    return sheet
-
-
-def coverage(usage: Array, patch: Triple) -> Array:
-    """Return for each pixel of a torus the total usage of the windows that cover it."""
-    return window_sums(unrolled(usage[::-1, ::-1, ::-1], patch), patch)[::-1, ::-1, ::-1]
+    margins = [(0, side - 1) for side in patch] + [(0, 0)] * (torus.ndim - 3)
+    return np.pad(torus, margins, "wrap")

@@ -1,262 +1,134 @@
-"""Every patch against every position, at a cost that does not depend on the patch size.
+"""The exact E-step of one block: the sliding kernels, over every sheet and on every core."""
 
-Under one shift of the image against the torus, each pixel has one score, and a patch's score is a
-box sum of those. The lanes of a vector are neighbouring shifts. One pass over the shifts finds
-each patch's evidence; a second spreads its posterior back, so no table of scores is ever held.
-"""
-
+import functools
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, corners, flat, folded, scratch, shaped, triple
-from epitomic.kernels.box import new_history, row_pitch, sum_boxes
-from epitomic.kernels.jit import kernel, step
-from epitomic.kernels.simd import (
-    LANES,
-    NOTHING,
-    Vector,
-    any_above,
-    at,
-    exp2,
-    fma,
-    highest,
-    load,
-    put,
-    splat,
-    store,
-    total,
-)
+from epitomic.kernels.arrays import Array, Triple, corners, flat, scratch, shaped, triple, unrolled
+from epitomic.kernels.box import new_history, row_pitch
+from epitomic.kernels.simd import LANES, NOTHING
+from epitomic.kernels.sliding import Problem, gather_evidence, spread_posterior
 from epitomic.kernels.table import BITS_PER_NAT, Table
 from epitomic.kernels.threads import parallel_map, split
 
-_NEGLIGIBLE = 32.0  # bits under the best score at which float32 no longer notices a term
 _PAIRS_PER_PART = 2**23
 _MOST_PARTS = 16  # fixed, so that results do not depend on the number of cores
 
 
-class _Problem(NamedTuple):
-    features: Array  # (z, y, x, feature)
-    planes: Array  # (z, y, feature and then bias, x repeated up to `length`)
-    ends: Array  # NOTHING for each shift along x that passes the end of the torus
-    block: Triple
-    patch: Triple
-    corners: Triple
-    torus: Triple
-    n_features: int
-    length: int
-
-
 @dataclass(frozen=True)
-class Evidence:
-    """For each patch: its best position, that score in bits, and all scores' mass beside it."""
+class _Evidence:
+    """For each patch: its best mapping, that score in bits, and all scores' mass beside it."""
 
-    position: Array
+    best: Array
     peak: Array
     mass: Array
 
-    @property
-    def log_sum(self) -> Array:
-        """The log of the sum of exp(score), in nats."""
-        return np.asarray(self.peak / np.float64(BITS_PER_NAT) + np.log(self.mass))
+    def __add__(self, other: "_Evidence") -> "_Evidence":
+        peak = np.maximum(self.peak, other.peak)
+        mass = self.mass * np.exp2(self.peak - peak) + other.mass * np.exp2(other.peak - peak)
+        return _Evidence(np.where(other.peak > self.peak, other.best, self.best), peak, mass)
 
 
-class ExactPass:
-    """The E-step of one block of (z, y, x, feature) values."""
+class _Sheet:
+    """One transform's sheet as a torus. Where it does not wrap, no window crosses its ends."""
 
-    def __init__(self, table: Table, features: Array) -> None:
-        block, torus = triple(features.shape[:3]), table.shape
-        length = torus[2] + block[2] + LANES + 4
-        planes = np.concatenate([table.natural, table.bias[..., None]], axis=3) * BITS_PER_NAT
-        self._problem = _Problem(
-            flat(features, spare=4 * table.n_features),
-            flat(planes.swapaxes(2, 3).take(np.arange(length), axis=3, mode="wrap")),
-            flat(np.where(np.arange(torus[2] + LANES) < torus[2], 0, NOTHING)),
-            block,
-            table.patch,
-            corners(block, table.patch),
-            torus,
-            table.n_features,
-            length,
+    def __init__(self, table: Table, transform: int, features: Array) -> None:
+        atlas, count = table.atlas, prod(table.atlas.shape)
+        self.mappings = slice(transform * count, (transform + 1) * count)
+        whole = atlas.pixels.reshape(atlas.n_transforms, -1, *atlas.pixels.shape[1:])[transform]
+        self.pixels = whole[tuple(map(slice, atlas.sizes[transform]))]
+        once = self.pixels[tuple(map(slice, corners(self.pixels.shape, atlas.patch)))]
+        if np.array_equal(unrolled(once, atlas.patch), self.pixels):
+            self.pixels = once
+        firsts = np.unravel_index(atlas.corners[self.mappings] % whole.size, whole.shape)
+        self.windows = np.asarray(np.ravel_multi_index(firsts, self.pixels.shape))
+        # A coarse sheet has several mappings on one window, which then has the sum of their odds.
+        own, bias = table.bias[self.mappings], np.full(self.pixels.size, NOTHING)
+        np.logaddexp.at(bias, self.windows, own)
+        self.shares = np.exp(own - bias[self.windows])
+        self.likeliest = np.zeros(self.pixels.size, np.int32)
+        order = self.shares.argsort()
+        self.likeliest[self.windows[order]] = order + self.mappings.start
+        natural = table.natural.reshape(count, -1)[self.pixels]
+        planes = np.concatenate([natural, bias.reshape(*self.pixels.shape, 1)], axis=3)
+        self.problem = _problem(features, planes * BITS_PER_NAT, atlas.patch)
+
+    def parts(self) -> list[Array]:
+        depth, height, width = self.problem.torus
+        shifts = np.mgrid[:depth, :height, :width:LANES].reshape(3, -1).T
+        count = min(prod(self.problem.block) * self.pixels.size // _PAIRS_PER_PART, _MOST_PARTS)
+        return [shifts[part].copy() for part in split(len(shifts), count)]
+
+    def evidence(self, shifts: Array) -> _Evidence:
+        count = prod(self.problem.corners)
+        best, mass = np.zeros(count, np.int32), np.zeros(count)
+        peak = np.full(count, NOTHING / 2, np.float32)
+        gather_evidence(self.problem, shifts, best, peak, mass, *self._buffers())
+        return _Evidence(self.likeliest[best], peak, mass)
+
+    def sums(self, shifts: Array, peak: Array, scale: Array) -> Array:
+        """Return (z, y, x, features and then usage) on this sheet."""
+        problem, planes = self.problem, scratch(len(self.problem.planes))
+        spread_posterior(problem, shifts, peak, scale, planes, *self._buffers(), *self._buffers())
+        depth, height, width = problem.torus
+        laps = shaped(
+            planes, (depth, height, problem.n_features + 1, problem.length // width, width)
         )
-        shifts = np.mgrid[: torus[0], : torus[1], : torus[2] : LANES].reshape(3, -1).T
-        parts = min(prod(block) * prod(torus) // _PAIRS_PER_PART, _MOST_PARTS)
-        self._parts = [shifts[part].copy() for part in split(len(shifts), parts)]
-
-    def evidence(self) -> Evidence:
-        """Sum every patch's likelihood over all positions."""
-        parts = parallel_map(self._evidence, self._parts)
-        merged = next(parts)
-        for part in parts:
-            peak = np.maximum(merged.peak, part.peak)
-            merged = Evidence(
-                np.where(part.peak > merged.peak, part.position, merged.position),
-                peak,
-                merged.mass * np.exp2(merged.peak - peak) + part.mass * np.exp2(part.peak - peak),
-            )
-        return merged
-
-    def sums(self, evidence: Evidence, weight: Array) -> tuple[Array, Array]:
-        """Return the features that land on each pixel of the torus, and each position's usage.
-
-        A patch counts `weight` times, shared among positions by its posterior.
-        """
-        peak, scale = flat(evidence.peak), flat(weight / evidence.mass)
-        problem = self._problem
-
-        def part_sums(shifts: Array) -> Array:
-            planes = scratch(len(problem.planes))
-            _spread(problem, shifts, peak, scale, planes, *self._buffers(), *self._buffers())
-            planes = shaped(planes, (*problem.torus[:2], problem.n_features + 1, problem.length))
-            return folded(planes.swapaxes(2, 3), problem.torus)
-
-        sums = np.asarray(sum(parallel_map(part_sums, self._parts)))
-        return sums[..., :-1], sums[..., -1]
-
-    def _evidence(self, shifts: Array) -> Evidence:
-        shape = self._problem.corners
-        position, mass = np.zeros(prod(shape), np.int32), np.zeros(prod(shape))
-        peak = np.full(prod(shape), NOTHING / 2, np.float32)
-        _gather(self._problem, shifts, position, peak, mass, *self._buffers())
-        return Evidence(position.reshape(shape), peak.reshape(shape), mass.reshape(shape))
+        return np.asarray(laps.sum(3, dtype=np.float64).swapaxes(2, 3))
 
     def _buffers(self) -> tuple[Array, Array]:
-        (_, height, width), patch = self._problem.block, self._problem.patch
+        (_, height, width), patch = self.problem.block, self.problem.patch
         pitch = row_pitch(width, patch)
         return scratch(pitch), new_history(height, pitch, patch)
 
 
-@step
-def _line(problem: _Problem, shift: Triple, z: int, y: int) -> int:
-    """Return the row of the torus on which a row of the block lands."""
-    depth, height, _ = problem.torus
-    return (z + shift[0]) % depth * height + (y + shift[1]) % height
+def _problem(features: Array, planes: Array, patch: Triple) -> Problem:
+    block, torus = triple(features.shape[:3]), triple(planes.shape[:3])
+    laps = 1 + -(-(block[2] + LANES + 4) // torus[2])
+    return Problem(
+        flat(features, spare=4 * features.shape[3]),
+        flat(np.tile(planes.swapaxes(2, 3).astype(np.float32), laps)),
+        flat(np.where(np.arange(torus[2] + LANES) < torus[2], 0, NOTHING)),
+        block,
+        patch,
+        corners(block, patch),
+        torus,
+        features.shape[3],
+        laps * torus[2],
+    )
 
 
-@step
-def _plane(problem: _Problem, shift: Triple, z: int, y: int, feature: int) -> int:
-    line = _line(problem, shift, z, y)
-    return (line * (problem.n_features + 1) + feature) * problem.length + shift[2]
+class SlidingPass:
+    """Scores every patch of a (z, y, x, feature) block under every mapping.
 
+    `best` and `log_sum`, the log of the sum of exp(score), have the shape (1, z, y, x).
+    """
 
-@step
-def _score_row(
-    problem: _Problem, shift: Triple, z: int, y: int, row: Array, history: Array
-) -> bool:
-    """Score one row of pixels. If patches end on it, leave their scores in `row`."""
-    features, planes, count = problem.features, problem.planes, problem.n_features
-    width = problem.block[2]
-    first, plane = (z * problem.block[1] + y) * width * count, _plane(problem, shift, z, y, 0)
-    for x in range(0, width, 4):  # four at a time, to keep the multipliers busy
-        a = b = c = d = splat(0.0)
-        for feature in range(count):
-            i, j = first + x * count + feature, plane + feature * problem.length + x
-            a = fma(splat(at(features, i)), load(planes, j), a)
-            b = fma(splat(at(features, i + count)), load(planes, j + 1), b)
-            c = fma(splat(at(features, i + 2 * count)), load(planes, j + 2), c)
-            d = fma(splat(at(features, i + 3 * count)), load(planes, j + 3), d)
-        store(row, x * LANES, a)
-        store(row, (x + 1) * LANES, b)
-        store(row, (x + 2) * LANES, c)
-        store(row, (x + 3) * LANES, d)
-    return sum_boxes(row, problem.corners[2], history, z, y, problem.patch)
+    def __init__(self, table: Table, features: Array) -> None:
+        self._table, self._features = table, features
+        shape = (1, *corners(features.shape[:3], table.atlas.patch))
+        evidence = _Evidence(np.zeros(1, np.int32), np.full(1, NOTHING, np.float32), np.zeros(1))
+        for transform in range(table.atlas.n_transforms):
+            sheet = _Sheet(table, transform, features)
+            evidence = sum(parallel_map(sheet.evidence, sheet.parts()), evidence)
+        self._evidence, self.best = evidence, evidence.best.reshape(shape)
+        log_sum = evidence.peak / np.float64(BITS_PER_NAT) + np.log(evidence.mass)
+        self.log_sum: Array = log_sum.reshape(shape)
 
+    def sums(self, weight: Array) -> tuple[Array, Array]:
+        """Return the features that land on each pixel of the torus, and each mapping's usage.
 
-@step
-def _best_lane(score: Vector, row: Array) -> int:
-    store(row, len(row) - LANES, score)
-    best, lane = highest(score), 0
-    while lane < LANES - 1 and at(row, len(row) - LANES + lane) < best:
-        lane += 1
-    return lane
-
-
-@kernel
-def _gather(
-    problem: _Problem,
-    shifts: Array,
-    position: Array,
-    peak: Array,
-    mass: Array,
-    row: Array,
-    history: Array,
-) -> None:
-    """Keep a running log-sum-exp of each patch's scores (first paper, equation 5)."""
-    (depth, height, _), patch, torus_width = problem.block, problem.patch, problem.torus[2]
-    for index in range(len(shifts)):
-        shift = (shifts[index, 0], shifts[index, 1], shifts[index, 2])
-        ends = load(problem.ends, shift[2])
-        for line in range(depth * height):
-            if not _score_row(problem, shift, line // height, line % height, row, history):
-                continue
-            z, y = line // height - patch[0] + 1, line % height - patch[1] + 1
-            first = (z * problem.corners[1] + y) * problem.corners[2]
-            bias = _plane(problem, shift, z, y, problem.n_features)
-            for x in range(problem.corners[2]):
-                score = load(row, x * LANES) + load(problem.planes, bias + x) + ends
-                best = at(peak, first + x)
-                if not any_above(score - splat(best), splat(-_NEGLIGIBLE)):
-                    continue
-                so_far = at(mass, first + x)
-                if any_above(score, splat(best)):
-                    so_far *= np.exp2(best - highest(score))
-                    best = highest(score)
-                    column = (x + shift[2] + _best_lane(score, row)) % torus_width
-                    put(position, first + x, _line(problem, shift, z, y) * torus_width + column)
-                    put(peak, first + x, best)
-                put(mass, first + x, so_far + total(exp2(score - splat(best))))
-
-
-@step
-def _add_row(
-    planes: Array, plane: int, row: Array, width: int, factors: Array, first: int, stride: int
-) -> None:
-    """Add each vector of a row, times its factor, where its pixel lands."""
-    for start in range(LANES):  # in this order, no load overlaps a store that is still in flight
-        for x in range(start, width, LANES):
-            factor = splat(at(factors, first + x * stride))
-            store(planes, plane + x, fma(load(row, x * LANES), factor, load(planes, plane + x)))
-
-
-@kernel
-def _spread(
-    problem: _Problem,
-    shifts: Array,
-    peak: Array,
-    scale: Array,
-    sums: Array,
-    row: Array,
-    history: Array,
-    shares: Array,
-    share_history: Array,
-) -> None:
-    """Add up the sums of equations 6 and 7: a pixel's weight is a box sum of posteriors."""
-    (depth, height, width), patch, count = problem.block, problem.patch, problem.n_features
-    across, margin, lines = problem.corners[2], patch[2] - 1, height + patch[1] - 1
-    for index in range(len(shifts)):
-        shift = (shifts[index, 0], shifts[index, 1], shifts[index, 2])
-        ends = load(problem.ends, shift[2])
-        for line in range((depth + patch[0] - 1) * lines):
-            last_z, last_y = line // lines, line % lines
-            z, y = last_z - patch[0] + 1, last_y - patch[1] + 1
-            filled, inside = 0, last_z < depth and last_y < height
-            if inside and _score_row(problem, shift, last_z, last_y, row, history):
-                filled, first = across, (z * problem.corners[1] + y) * across
-                bias = _plane(problem, shift, z, y, count)
-                for x in range(across):
-                    score = load(row, x * LANES) + load(problem.planes, bias + x) + ends
-                    share = exp2(score - splat(at(peak, first + x)))
-                    store(row, x * LANES, share)
-                    store(shares, (margin + x) * LANES, share * splat(at(scale, first + x)))
-                _add_row(sums, bias, row, across, scale, first, 1)
-            for x in range(margin):
-                store(shares, x * LANES, splat(0.0))
-            for x in range(margin + filled, width + margin):
-                store(shares, x * LANES, splat(0.0))
-            if sum_boxes(shares, width, share_history, last_z, last_y, patch):
-                first = (z * height + y) * width * count
-                for feature in range(count):
-                    plane = _plane(problem, shift, z, y, feature)
-                    _add_row(sums, plane, shares, width, problem.features, first + feature, count)
+        A patch counts `weight` times, shared among mappings by its posterior.
+        """
+        peak, scale = flat(self._evidence.peak), flat(weight.ravel() / self._evidence.mass)
+        table = self._table
+        sums, usage = np.zeros(table.natural.shape), np.zeros(table.bias.shape)
+        for transform in range(table.atlas.n_transforms):
+            sheet = _Sheet(table, transform, self._features)
+            part_sums = functools.partial(sheet.sums, peak=peak, scale=scale)
+            found = np.asarray(sum(parallel_map(part_sums, sheet.parts())))
+            sums += table.atlas.fold(found[..., :-1], sheet.pixels)
+            usage[sheet.mappings] = found[..., -1].ravel()[sheet.windows] * sheet.shares
+        return sums, usage

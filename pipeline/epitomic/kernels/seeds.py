@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from epitomic.kernels.arrays import Array, Triple, flat, scratch, triple, unrolled
+from epitomic.kernels.arrays import Array, flat, scratch
+from epitomic.kernels.atlas import Atlas
 from epitomic.kernels.jit import kernel, step
 from epitomic.kernels.simd import LANES, at, put
-from epitomic.kernels.windows import Windows, copy_window, dot_windows, torus_windows
+from epitomic.kernels.windows import Windows, copy_window, dot_windows
 
 N_KEYS = 8
-_LEAF = 8  # leaves hold between this many positions and twice as many
+_LEAF = 8  # leaves hold between this many mappings and twice as many
 _SINGLE_LEAF = 64  # an epitome this small is searched whole
 _WINDOWS_FOR_BASIS = 256
 
@@ -24,7 +25,7 @@ class Tree(NamedTuple):
     offsets: Array  # of each vector within one of those
     key: Array  # which key each node compares
     threshold: Array
-    leaves: Array  # (leaf, position)
+    leaves: Array  # (leaf, mapping)
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,16 @@ class Seeds:
         return Tree(*_laid_out(self.basis, n_features), self.key, self.threshold, self.leaves)
 
 
-def plant_seeds(centres: Array, patch: Triple) -> Seeds:
-    """Index a torus of typical values, which are the leading features of the patches to come."""
-    sheet = unrolled(centres.astype(np.float32), patch)
-    basis = _main_components(sheet, patch)
-    windows = torus_windows(triple(centres.shape[:3]), centres.shape[3], patch)
+def plant_seeds(atlas: Atlas, centres: Array, blind_to: Array | None = None) -> Seeds:
+    """Index a torus of typical values, which are the leading features of the patches to come.
+
+    Adding a multiple of `blind_to` to every pixel of a patch does not change its leaf.
+    """
+    sheets, windows = atlas.unroll(centres.astype(np.float32)), atlas.windows(centres.shape[3])
+    basis = _main_components(atlas, sheets, blind_to)
     keys = np.empty((len(windows.starts), N_KEYS), np.float32)
     laid_out = _laid_out(basis, centres.shape[3])
-    _project_all(flat(sheet), windows, *laid_out, scratch(len(windows.inside)), keys)
+    _project_all(flat(sheets), windows, *laid_out, scratch(len(windows.inside)), keys)
     return Seeds(basis, *_split_at_medians(keys))
 
 
@@ -60,13 +63,15 @@ def _laid_out(basis: Array, n_features: int) -> tuple[Array, Array]:
     return flat(rows), np.arange(0, rows[0].size, LANES, dtype=np.int32)
 
 
-def _main_components(sheet: Array, patch: Triple) -> Array:
+def _main_components(atlas: Atlas, sheets: Array, blind_to: Array | None) -> Array:
     """Approximate the windows' principal components by subspace iteration."""
-    rng = np.random.default_rng(0)
-    windows = sliding_window_view(sheet, (*patch, sheet.shape[3]))[:, :, :, 0]
-    chosen = tuple(rng.integers(size, size=_WINDOWS_FOR_BASIS) for size in windows.shape[:3])
-    sample = windows[chosen].reshape(_WINDOWS_FOR_BASIS, -1)
+    windows = sliding_window_view(sheets, (*atlas.patch, sheets.shape[3]))[:, :, :, 0]
+    chosen = np.random.default_rng(0).choice(atlas.corners, _WINDOWS_FOR_BASIS)
+    sample = windows[np.unravel_index(chosen, atlas.pixels.shape)].reshape(len(chosen), -1)
     sample = (sample - sample.mean(0)).astype(np.float64)
+    if blind_to is not None:
+        along = np.resize(blind_to, sample.shape[1])
+        sample -= np.outer((sample * along).sum(1), along / (along**2).sum())
     basis = sample[:N_KEYS].T
     for _ in range(3):  # einsum, because BLAS's idle threads would spin against ours
         basis = np.linalg.qr(np.einsum("ni,nk->ik", sample, np.einsum("ni,ik->nk", sample, basis)))[
@@ -98,7 +103,7 @@ def _project(patch: Array, basis: Array, offsets: Array, keys: Array, first: int
     size = len(offsets) * LANES
     for i in range(0, N_KEYS, 4):
         starts = (i * size, (i + 1) * size, (i + 2) * size, (i + 3) * size)
-        four = dot_windows(patch, basis, offsets, starts)
+        four = dot_windows(patch, 0, basis, offsets, starts)
         for j in range(4):
             put(keys, first + i + j, four[j])
 
@@ -107,9 +112,9 @@ def _project(patch: Array, basis: Array, offsets: Array, keys: Array, first: int
 def _project_all(
     sheet: Array, windows: Windows, basis: Array, offsets: Array, patch: Array, keys: Array
 ) -> None:
-    for position in range(len(windows.starts)):
-        copy_window(sheet, at(windows.starts, position), windows, patch)
-        _project(patch, basis, offsets, keys, position * N_KEYS)
+    for mapping in range(len(windows.starts)):
+        copy_window(sheet, at(windows.starts, mapping), windows, patch, 0)
+        _project(patch, basis, offsets, keys, mapping * N_KEYS)
 
 
 @step

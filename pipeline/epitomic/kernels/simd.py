@@ -36,13 +36,13 @@ class _VectorType(types.Type):
     pass
 
 
-_vector = _VectorType("Vector")  # type: ignore[no-untyped-call]
+_vector = _VectorType("Vector")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, _FLOATS)  # type: ignore[no-untyped-call]
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:

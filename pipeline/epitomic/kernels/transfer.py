@@ -1,143 +1,151 @@
 """Carrying values through matches: from patches onto the epitome, and from it back onto images."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, flat, folded, scratch, shaped, triple, unrolled
+from epitomic.kernels.arrays import Array, flat, scratch, shaped
+from epitomic.kernels.atlas import Atlas
 from epitomic.kernels.jit import kernel, step
-from epitomic.kernels.search import Matches, Tiles
+from epitomic.kernels.search import Matches
 from epitomic.kernels.simd import LANES, at, exp2, fma, load, minimum, put, splat, store, total
-from epitomic.kernels.windows import Windows, add_window, copy_window, torus_windows, windows_of
+from epitomic.kernels.sweep import Ranking
+from epitomic.kernels.threads import parallel_map, split
+from epitomic.kernels.windows import Windows, add_window, copy_window, windows_of
 
 _FAINTEST = 0.01  # smaller shares of a posterior are not worth a pass over the patch
+_NEGLIGIBLE = 1e-3  # likewise for a whole patch's weight
+_MOST_PARTS = 8  # fixed, so that results do not depend on the number of cores
 
 
-def _ranks(matches: Matches) -> Array:
-    return flat(np.arange(LANES) < matches.positions.shape[4])
+class _Posterior(NamedTuple):
+    ranking: Ranking
+    ranks: Array  # 1 in as many lanes as a patch has mappings
+    weight: Array
+    sharpness: float
+    n_terms: int
+    shares: Array  # of the patch in hand
 
 
-class Writer:
-    """Adds patches onto a torus, each shared among its matches (equations 6 and 7)."""
+def _posterior(matches: Matches, weight: Array, sharpness: float, n_terms: int) -> _Posterior:
+    ranks = flat(np.arange(LANES) < matches.ranking.mappings.shape[4])
+    return _Posterior(matches.ranking, ranks, weight, sharpness, n_terms, scratch(LANES))
 
-    def __init__(self, shape: Triple, n_features: int, patch: Triple) -> None:
-        self._shape, self._windows = shape, torus_windows(shape, n_features, patch)
-        self._sheet = (
-            *(size + side - 1 for size, side in zip(shape, patch, strict=True)),
-            n_features,
-        )
 
-    def write(
-        self, tiles: Tiles, matches: Matches, weight: Array, sharpness: float, part: slice
-    ) -> Array:
-        """Return the raw sums of some tiles, to be added to others and then unpacked.
+def write(atlas: Atlas, matches: Matches, weight: Array, sharpness: float) -> tuple[Array, Array]:
+    """Return the features that land on each pixel of the torus, and each mapping's usage.
 
-        A patch counts `weight` times. Its scores are multiplied by `sharpness` first.
-        """
-        sums = scratch(self._windows.size + LANES + len(self._windows.starts))
-        _write(
-            (tiles.values, tiles.windows),
-            (matches.positions, matches.scores, _ranks(matches)),
-            (sums, self._windows),
-            (part.start, part.stop),
-            weight,
-            sharpness,
-            scratch(len(tiles.windows.inside)),
-            scratch(LANES),
-        )
+    A patch counts `weight` times, shared by a posterior whose scores are multiplied by `sharpness`.
+    """
+    tiles, weight = matches.tiles, flat(weight)
+    sheets = atlas.windows(tiles.n_features)
+
+    def part_sums(part: slice) -> Array:
+        sums = scratch(sheets.size + LANES + len(sheets.starts))  # usage follows the sheets
+        posterior = _posterior(matches, weight, sharpness, tiles.n_terms)
+        patch = scratch(len(sheets.inside) * tiles.n_terms)
+        _write(tiles.values, tiles.windows, posterior, sums, sheets, part.start, part.stop, patch)
         return sums
 
-    def unpack(self, sums: Array) -> tuple[Array, Array]:
-        """Return the features that landed on each pixel, and each position's usage."""
-        usage = shaped(sums[self._windows.size + LANES :], self._shape).astype(np.float64)
-        return folded(shaped(sums, self._sheet), self._shape), usage
+    sums = np.asarray(sum(parallel_map(part_sums, split(tiles.shape[0], _MOST_PARTS))))
+    usage = sums[sheets.size + LANES :][: len(sheets.starts)].astype(np.float64)
+    return atlas.fold(sums[: sheets.size]), usage
 
 
 class Reader:
-    """Reads a (z, y, x, value) map on the torus back onto blocks."""
+    """Reads a (z, y, x, value) map on the torus back onto blocks.
 
-    def __init__(self, values: Array, patch: Triple) -> None:
-        self._values, self._patch, self._depth = (
-            flat(unrolled(values, patch)),
-            patch,
-            values.shape[3],
+    A second map, if there is one, is added to the first times the patch's offset.
+    """
+
+    def __init__(self, atlas: Atlas, maps: Sequence[Array]) -> None:
+        self._values, self._n_terms = (
+            flat(np.stack([atlas.unroll(each) for each in maps])),
+            len(maps),
         )
-        self._windows = torus_windows(triple(values.shape[:3]), self._depth, patch)
+        self._patch, self._depth = atlas.patch, maps[0].shape[3]
+        self._sheets = atlas.windows(self._depth)
 
-    def read(self, matches: Matches, block: Triple, sharpness: float = 1.0) -> Array:
+    def read(self, matches: Matches, weight: Array, sharpness: float = 1.0) -> Array:
         """Return, for each pixel of one tile, the sum of the votes of the patches that cover it."""
-        windows = windows_of(block, self._depth, self._patch)
-        votes = scratch(windows.size)
-        _read(
-            (self._values, self._windows),
-            (matches.positions, matches.scores, _ranks(matches)),
-            (votes, windows),
-            sharpness,
-            scratch(len(windows.inside)),
-            scratch(LANES),
-        )
-        return shaped(votes, (*block, self._depth))
-
-
-_Found = tuple[Array, Array, Array]
+        tiles = matches.tiles
+        windows = windows_of(tiles.block, self._depth, self._patch, tiles.stride)
+        posterior = _posterior(matches, flat(weight), sharpness, self._n_terms)
+        votes, patch = scratch(windows.size), scratch(len(windows.inside))
+        _read(self._values, self._sheets, posterior, votes, windows, patch)
+        return shaped(votes, (*tiles.block, self._depth))
 
 
 @step
-def _posterior(found: _Found, patch: int, sharpness: float, shares: Array) -> None:
-    positions, scores, ranks = found
-    first = patch * positions.shape[4]
-    gaps = minimum(load(scores, first) - splat(at(scores, first)), splat(0.0)) * load(ranks, 0)
-    odds = exp2(gaps * splat(sharpness)) * load(ranks, 0)
-    store(shares, 0, odds * splat(1 / total(odds)))
+def _find_shares(posterior: _Posterior, patch: int) -> None:
+    scores, ranks = posterior.ranking.scores, load(posterior.ranks, 0)
+    first = patch * posterior.ranking.mappings.shape[4]
+    gaps = minimum(load(scores, first) - splat(at(scores, first)), splat(0.0)) * ranks
+    odds = exp2(gaps * splat(posterior.sharpness)) * ranks
+    store(posterior.shares, 0, odds * splat(1 / total(odds)))
 
 
 @kernel
 def _write(
-    source: tuple[Array, Windows],
-    found: _Found,
-    target: tuple[Array, Windows],
-    part: tuple[int, int],
-    weight: Array,
-    sharpness: float,
+    values: Array,
+    windows: Windows,
+    posterior: _Posterior,
+    sums: Array,
+    sheets: Windows,
+    first: int,
+    stop: int,
     patch: Array,
-    shares: Array,
 ) -> None:
-    (values, windows), (sums, torus), kept = source, target, found[0].shape[4]
-    for tile in range(part[0], part[1]):
-        for window in range(len(windows.starts)):
-            index = tile * len(windows.starts) + window
-            if at(weight, index) == 0:
-                continue
-            copy_window(values, tile * windows.size + at(windows.starts, window), windows, patch)
-            _posterior(found, index, sharpness, shares)
-            for rank in range(kept):
-                if at(shares, rank) < _FAINTEST:
-                    break
-                position, share = (
-                    at(found[0], index * kept + rank),
-                    at(shares, rank) * at(weight, index),
-                )
-                add_window(sums, at(torus.starts, position), torus.offsets, patch, share)
-                usage = torus.size + LANES + position
-                put(sums, usage, at(sums, usage) + share)
+    """The sums of the first paper's equations 6 and 7."""
+    ranking, per_tile, size = posterior.ranking, len(windows.starts), len(windows.offsets) * LANES
+    tiles, kept = len(ranking.mappings), ranking.mappings.shape[4]
+    for index in range(first * per_tile, stop * per_tile):
+        weight, tile = at(posterior.weight, index), index // per_tile
+        if weight < _NEGLIGIBLE:
+            continue
+        for term in range(posterior.n_terms):
+            start = (term * tiles + tile) * windows.size + at(windows.starts, index % per_tile)
+            copy_window(values, start, windows, patch, term * size)
+        _find_shares(posterior, index)
+        for rank in range(kept):
+            if at(posterior.shares, rank) < _FAINTEST:
+                break
+            slot, share = index * kept + rank, at(posterior.shares, rank) * weight
+            mapping = at(ranking.mappings, slot)
+            put(
+                sums, sheets.size + LANES + mapping, at(sums, sheets.size + LANES + mapping) + share
+            )
+            for term in range(posterior.n_terms):
+                if term:
+                    share *= at(ranking.offsets, slot)
+                start = at(sheets.starts, mapping)
+                add_window(sums, start, sheets.offsets, patch, term * size, share)
 
 
 @kernel
 def _read(
-    source: tuple[Array, Windows],
-    found: _Found,
-    target: tuple[Array, Windows],
-    sharpness: float,
+    values: Array,
+    sheets: Windows,
+    posterior: _Posterior,
+    votes: Array,
+    windows: Windows,
     patch: Array,
-    shares: Array,
 ) -> None:
-    (values, torus), (votes, windows), kept = source, target, found[0].shape[4]
+    ranking, kept = posterior.ranking, posterior.ranking.mappings.shape[4]
     for index in range(len(windows.starts)):
-        _posterior(found, index, sharpness, shares)
-        for i in range(len(torus.offsets)):
-            vote = splat(0.0)
-            for rank in range(kept):
-                start = at(torus.starts, at(found[0], index * kept + rank))
-                vote = fma(
-                    splat(at(shares, rank)), load(values, start + at(torus.offsets, i)), vote
-                )
-            store(patch, i * LANES, vote * load(windows.inside, i * LANES))
-        add_window(votes, at(windows.starts, index), windows.offsets, patch, 1.0)
+        if at(posterior.weight, index) < _NEGLIGIBLE:
+            continue
+        _find_shares(posterior, index)
+        for term in range(posterior.n_terms):
+            for i in range(len(sheets.offsets)):
+                vote, offset = splat(0.0), term * sheets.size + at(sheets.offsets, i)
+                for rank in range(kept):
+                    slot, share = index * kept + rank, at(posterior.shares, rank)
+                    if term:
+                        share *= at(ranking.offsets, slot)
+                    start = at(sheets.starts, at(ranking.mappings, slot))
+                    vote = fma(splat(share), load(values, start + offset), vote)
+                store(patch, i * LANES, vote * load(windows.inside, i * LANES))
+            start, weight = at(windows.starts, index), at(posterior.weight, index)
+            add_window(votes, start, windows.offsets, patch, 0, weight)

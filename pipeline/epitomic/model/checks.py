@@ -1,6 +1,5 @@
 """Checks on the sizes and choices that users pass."""
 
-from math import prod
 from numbers import Integral
 from typing import Any, get_args
 
@@ -8,9 +7,6 @@ import numpy as np
 
 from epitomic.errors import InputError
 from epitomic.model.axes import Shape
-
-MOST_VALUES = 2**23  # in an unrolled epitome; learning one that large takes about 3 GB
-MOST_PATCH_VALUES = 2**20
 
 
 def sizes(name: str, value: Any, ndim: int) -> Shape:
@@ -32,23 +28,13 @@ def count(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def generator(rng: int | np.random.Generator | None) -> np.random.Generator:
+    """Return the random numbers for a seed."""
+    return np.random.default_rng(count("rng", rng, 0) if isinstance(rng, int) else rng)
+
+
 def require_choice(name: str, value: Any, choices: Any) -> None:
     """Refuse a value that a Literal type does not list."""
     if value not in get_args(choices):
         listed = " or ".join(map(repr, get_args(choices)))
         raise InputError(f"{name} must be {listed}, not {value!r}.")
-
-
-def require_practical(shape: Shape, patch: Shape, channels: int) -> None:
-    """Refuse an epitome that cannot hold a patch, or that memory cannot hold."""
-    if any(size < side for size, side in zip(shape, patch, strict=True)):
-        raise InputError(
-            f"An epitome of size {shape} is smaller than a patch, {patch}; enlarge it."
-        )
-    values = channels * prod(size + side - 1 for size, side in zip(shape, patch, strict=True))
-    if values > MOST_VALUES or channels * prod(patch) > MOST_PATCH_VALUES:
-        raise InputError(
-            f"An epitome of size {shape} with patches of {patch} and {channels} channel(s) is too "
-            f"large for memory; keep it under {MOST_VALUES:,} values, and a patch under "
-            f"{MOST_PATCH_VALUES:,}."
-        )

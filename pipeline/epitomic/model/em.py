@@ -1,24 +1,78 @@
-"""The one EM loop. A method supplies the E-step."""
+"""The one EM loop. A method supplies each patch's posterior; the rest is shared."""
 
-from collections.abc import Iterator
+import functools
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from epitomic.kernels.arrays import Array
-from epitomic.model.gaussian import Gaussian
-from epitomic.model.scoring import Statistics
+import numpy as np
+
+from epitomic.kernels.arrays import Array, Triple
+from epitomic.kernels.atlas import Atlas
+from epitomic.model.densities import Density
+from epitomic.model.scoring import Block, Pass
+from epitomic.model.tessellation import weigh
 from epitomic.progress import report
 
 _RECENT = 3  # iterations over which the gain is averaged
+_LEAST_COUNT = 1e-12  # keeps a size that nothing uses from dividing by zero
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The epitome so far, in standard units."""
+    """The epitome so far."""
 
-    moments: Array
-    usage: Array  # the share of the patches at each position
+    moments: Array  # (z, y, x, feature)
+    usage: Array  # (size, z, y, x): the share of that size's patches at each position
+    tessellation_prior: Array
     history: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What an E-step leaves for the M-step. Those of separate blocks and sizes add up."""
+
+    sums: Array  # like the moments, with the total weight of each pixel last
+    usage: Array
+    choices: Array  # like the tessellation prior
+    log_likelihood: float = 0.0
+    patches: float = 0.0
+
+    @classmethod
+    def zero(cls, estimate: Estimate) -> "Statistics":
+        *torus, features = estimate.moments.shape
+        sums = np.zeros((*torus, features + 1))
+        return cls(sums, 0 * estimate.usage, 0 * estimate.tessellation_prior)
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(*map(operator.add, vars(self).values(), vars(other).values()))
+
+
+def statistics(
+    estimate: Estimate,
+    group: slice,
+    atlases: Sequence[Atlas],
+    passes: Sequence[Pass],
+    block: Block,
+    weight: Array,
+    log_base: float,
+    stride: Triple = (1, 1, 1),
+) -> Statistics:
+    """Return the statistics of a group of sizes, whose largest patches count `weight` times."""
+    zero, sizes = Statistics.zero(estimate), [atlas.patch for atlas in atlases]
+    prior = estimate.tessellation_prior[group, group]
+    weighing = weigh(sizes, stride, prior, [each.log_sum for each in passes], weight)
+    sums, usage, choices = zero.sums, zero.usage, zero.choices
+    choices[group, group] = weighing.counts
+    for at, atlas, each, shares in zip(
+        usage[group], atlases, passes, weighing.weights, strict=True
+    ):
+        landed, used = each.sums(shares)
+        sums += block.counted(atlas, landed, used)
+        at += used.reshape(-1, *at.shape).sum(0)
+    log_likelihood = (weighing.log_evidence * weight).sum() + log_base
+    return Statistics(sums, usage, choices, log_likelihood, weight.sum(dtype=float))
 
 
 @dataclass(frozen=True)
@@ -37,21 +91,36 @@ class Stopping:
 
 class Method(Protocol):
     def expect(self, estimate: Estimate) -> Statistics:
-        """Return the E-step."""
+        """Return the E-step of one group of sizes."""
 
 
 def iterate(
-    method: Method, density: Gaussian, estimate: Estimate, stopping: Stopping
+    methods: Sequence[Method],
+    density: Density,
+    estimate: Estimate,
+    stopping: Stopping,
+    *,
+    learn_tessellation: bool,
 ) -> Iterator[Estimate]:
     """Yield the estimate after each iteration."""
     while len(estimate.history) < stopping.most and not stopping.is_due(estimate.history):
         report("Learning", len(estimate.history) / stopping.most)
-        found = method.expect(estimate)
-        patches = found.usage.sum()
-        estimate = Estimate(
-            density.floored(found.moments(estimate.moments)),
-            found.usage / patches,
-            (*estimate.history, float(found.log_likelihood / patches)),
-        )
+        found = functools.reduce(operator.add, (method.expect(estimate) for method in methods))
+        estimate = _maximise(found, density, estimate, learn_tessellation)
         yield estimate
     report("Learning", 1.0)
+
+
+def _maximise(found: Statistics, density: Density, last: Estimate, tessellation: bool) -> Estimate:
+    """The first paper's equations 6 and 7, and the second paper's prior."""
+    sums, weight = found.sums[..., :-1], found.sums[..., -1:]
+    moments = np.divide(sums, weight, out=last.moments.copy(), where=weight > 0)
+    usage, prior = found.usage + _LEAST_COUNT * last.usage, last.tessellation_prior
+    if tessellation:
+        prior = found.choices + _LEAST_COUNT * (prior > 0)
+    return Estimate(
+        density.floored(moments),
+        usage / usage.sum((1, 2, 3), keepdims=True),
+        prior / prior.sum(1, keepdims=True),
+        (*last.history, float(found.log_likelihood / found.patches)),
+    )

@@ -1,5 +1,7 @@
 """The epitome itself: immutable data."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from os import PathLike
 from typing import Any
 
@@ -10,8 +12,21 @@ from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, triple
 from epitomic.model.archive import write_archive
 from epitomic.model.axes import Shape, resolve_axes
-from epitomic.model.checks import require_practical, sizes
+from epitomic.model.densities import Density, Gaussian, density_from_json
+from epitomic.model.measurement import Measurement
 from epitomic.model.options import Size
+from epitomic.model.scheme import Scheme
+from epitomic.model.tessellation import choices, fixed_prior
+
+_ARRAYS = {  # the constructor's name, which is also the file's, and the attribute
+    "mean": "mean",
+    "variance": "variance",
+    "prior": "priors",
+    "usage": "usages",
+    "transforms": "transforms",
+    "tessellation_prior": "tessellation_prior",
+    "history": "history",
+}
 
 
 class Epitome:
@@ -21,19 +36,31 @@ class Epitome:
     ----------
     mean, variance
         Arrays with one to three spatial axes. The variance may be anything that broadcasts.
-    patch_size
-        The side of a patch, or one side for each spatial axis.
+    patch_size, patch_sizes, tessellation, transforms, brightness_invariant
+        As in `learn`. One of the first three is needed.
     channel_axis
         Where the channels are in `mean`, if it has any. The attributes have them last.
     prior
-        The probability of each position, up to a factor; flat by default.
+        The probability of each position, up to a factor, or one such array for each patch size
+        from the largest down; flat by default.
+    tessellation_prior
+        A matrix over the sizes: see the attribute. By default all tessellations are equally likely.
+    measurement, density
+        What the pixels are; by default the images' own values, and Gaussian.
     usage, history
         What learning found: see the attributes.
 
     Attributes
     ----------
+    patch_size, prior, usage
+        Those of the smallest size. `patch_sizes`, `priors` and `usages` have all, largest first.
     usage
-        The share of the training patches at each position; the prior, if it was not learned.
+        The share of the training patches at each position.
+    transforms
+        The (transform, axis, axis) matrices that take a step in a patch to a step in the epitome.
+    tessellation_prior
+        The probability that a block of the row's size is cut into blocks of the column's, with
+        that of staying whole on the diagonal.
     history
         The mean log-likelihood of a training patch during each iteration, in nats.
 
@@ -45,50 +72,66 @@ class Epitome:
 
     mean: Array
     variance: Array
-    prior: Array
-    usage: Array
+    priors: Array
+    usages: Array
+    tessellation_prior: Array
     history: Array
-    patch_size: Shape
     channel_axis: int | None
+    scheme: Scheme
+    measurement: Measurement
+    density: Density
 
     def __init__(
         self,
         mean: ArrayLike,
         variance: ArrayLike,
         *,
-        patch_size: Size,
+        patch_size: Size | None = None,
         channel_axis: int | None = None,
+        patch_sizes: Sequence[Size] | None = None,
+        tessellation: Sequence[Size] | None = None,
+        transforms: str | ArrayLike | None = None,
+        brightness_invariant: bool = False,
         prior: ArrayLike | None = None,
+        tessellation_prior: ArrayLike | None = None,
+        measurement: Measurement | None = None,
+        density: Density | None = None,
         usage: ArrayLike | None = None,
         history: ArrayLike = (),
     ) -> None:
         given = np.shape(mean)
         axes = resolve_axes(given, channel_axis, len(given) - (channel_axis is not None))
         _, shape, channels = axes.split(given)
-        patch = sizes("patch_size", patch_size, len(shape))
-        require_practical(shape, patch, max(channels, 1))
+        scheme = Scheme.of(
+            len(shape), patch_size, patch_sizes, tessellation, transforms, brightness_invariant
+        )
+        scheme.require_practical(shape, max(channels, 1))
         mean, variance = _finite("mean", mean, given), _finite("variance", variance, given)
         if not variance.size or variance.min() <= 0:
             raise InputError("Every variance of an epitome must be above zero.")
         if axes.channel_axis is not None:
             mean, variance = (np.moveaxis(a, axes.channel_axis, -1) for a in (mean, variance))
-        prior = _distribution("prior", 1.0 if prior is None else prior, shape)
+        by_size = (len(scheme.patch_sizes), *shape)
+        priors = _distributions("prior", 1.0 if prior is None else prior, by_size)
         self.__setstate__(
             {
                 "mean": mean,
                 "variance": variance,
-                "prior": prior,
-                "usage": prior if usage is None else _distribution("usage", usage, shape),
+                "priors": priors,
+                "usages": priors if usage is None else _distributions("usage", usage, by_size),
+                "tessellation_prior": _tessellation_prior(tessellation_prior, scheme),
                 "history": _finite("history", history, (np.size(history),)),
-                "patch_size": patch,
                 "channel_axis": None if channel_axis is None else -1,
+                "scheme": scheme,
+                "measurement": measurement or Measurement(),
+                "density": density or Gaussian(),
             }
         )
 
     @property
     def shape(self) -> Shape:
         """The size of the torus, without channels."""
-        return tuple(self.prior.shape)
+        return tuple(self.priors.shape[1:])
 
     @property
     def spatial_ndim(self) -> int:
@@ -96,7 +139,50 @@ class Epitome:
 
     @property
     def channels(self) -> int:
+        """The number of channels in the mean."""
         return int(self.mean.size // self.prior.size)
+
+    @property
+    def image_channels(self) -> int:
+        """The number in the images: another for gradients, edges and categorical pixels."""
+        if self.measurement.name != "raw":
+            return self.measurement.channels
+        return self.density.image_channels(self.channels)
+
+    @property
+    def expects_channel_axis(self) -> bool:
+        """Whether images are taken to have channels last, unless told otherwise."""
+        same = self.image_channels == self.channels and self.density.name != "categorical"
+        return self.image_channels > 1 or (same and self.channel_axis is not None)
+
+    @property
+    def patch_sizes(self) -> tuple[Shape, ...]:
+        return self.scheme.patch_sizes
+
+    @property
+    def patch_size(self) -> Shape:
+        return self.patch_sizes[-1]
+
+    @property
+    def tessellation(self) -> tuple[Shape, ...] | None:
+        """The patch sizes, if they compete."""
+        return self.patch_sizes if self.scheme.competing else None
+
+    @property
+    def transforms(self) -> Array:
+        return self.scheme.transforms
+
+    @property
+    def brightness_invariant(self) -> bool:
+        return self.scheme.brightness_invariant
+
+    @property
+    def prior(self) -> Array:
+        return np.asarray(self.priors[-1])
+
+    @property
+    def usage(self) -> Array:
+        return np.asarray(self.usages[-1])
 
     def as_volumes(self) -> tuple[Array, Array]:
         """Return the mean and variance as (z, y, x, channel)."""
@@ -104,18 +190,44 @@ class Epitome:
         return self.mean.reshape(shape), self.variance.reshape(shape)
 
     def replace(self, **changes: Any) -> "Epitome":
-        """Return a copy with some of the constructor's arguments changed."""
-        return Epitome(**{**vars(self), **changes})
+        """Return a copy with some of the constructor's arguments changed.
+
+        New patch sizes start with flat priors.
+        """
+        kept = self._settings() | self._arrays()
+        if changes.keys() & {"patch_size", "patch_sizes", "tessellation"}:
+            for name in ("patch_sizes", "tessellation", "prior", "usage", "tessellation_prior"):
+                kept.pop(name, None)
+        return Epitome(**kept | changes)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one self-contained file, atomically. `epitomic.load` reads it."""
-        header = {"patch_sizes": [self.patch_size], "channel_axis": self.channel_axis}
-        arrays = {"mean": self.mean, "variance": self.variance, "history": self.history}
-        by_size = {"priors": self.prior[None], "usages": self.usage[None]}
-        write_archive(path, "epitome", header, arrays | by_size)
+        plain = {"measurement": asdict(self.measurement), "density": self.density.to_json()}
+        write_archive(path, "epitome", {"settings": self._settings() | plain}, self._arrays())
+
+    @classmethod
+    def from_archive(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "Epitome":
+        """Undo `save`."""
+        settings = dict(header["settings"])
+        settings["measurement"] = Measurement(**settings["measurement"])
+        settings["density"] = density_from_json(settings["density"])
+        settings.update({name: arrays[name] for name in _ARRAYS})
+        return cls(**settings)
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "tessellation" if self.tessellation else "patch_sizes": self.patch_sizes,
+            "channel_axis": self.channel_axis,
+            "brightness_invariant": self.brightness_invariant,
+            "measurement": self.measurement,
+            "density": self.density,
+        }
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, attribute) for name, attribute in _ARRAYS.items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for value in state.values():
+        for value in (*state.values(), state["scheme"].transforms):
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
         vars(self).update(state)
@@ -124,23 +236,10 @@ class Epitome:
         raise AttributeError(f"An Epitome is immutable; use .replace({name}=...) for a copy.")
 
     def __repr__(self) -> str:
-        return (
-            f"Epitome(shape={self.shape}, patch_size={self.patch_size}, channels={self.channels})"
-        )
-
-
-def epitome_from_archive(header: dict[str, Any], arrays: dict[str, Array]) -> Epitome:
-    """Undo `Epitome.save`."""
-    (patch_size,), (prior,), (usage,) = header["patch_sizes"], arrays["priors"], arrays["usages"]
-    return Epitome(
-        arrays["mean"],
-        arrays["variance"],
-        patch_size=patch_size,
-        channel_axis=header["channel_axis"],
-        prior=prior,
-        usage=usage,
-        history=arrays["history"],
-    )
+        name = "tessellation" if self.tessellation else "patch_sizes"
+        several = len(self.patch_sizes) > 1
+        sizes = f"{name}={self.patch_sizes}" if several else f"patch_size={self.patch_size}"
+        return f"Epitome(shape={self.shape}, {sizes}, channels={self.channels})"
 
 
 def _finite(name: str, values: ArrayLike, shape: Shape) -> Array:
@@ -153,9 +252,21 @@ def _finite(name: str, values: ArrayLike, shape: Shape) -> Array:
     return array
 
 
-def _distribution(name: str, values: ArrayLike, shape: Shape) -> Array:
+def _distributions(name: str, values: ArrayLike, shape: Shape) -> Array:
+    """Return values that add up to one for each index of the first axis."""
     array = _finite(name, values, shape)
-    total = array.sum()
-    if array.min() < 0 or total == 0:
+    totals = array.sum(tuple(range(1, len(shape))), keepdims=True)
+    if array.min() < 0 or totals.min() == 0:
         raise InputError(f"An epitome's {name} must not be negative, nor zero everywhere.")
-    return array if abs(total - 1) < 1e-12 else array / total  # so that saving changes no bit
+    return array if np.ptp([1, *totals.flat]) < 1e-12 else array / totals  # saving changes no bit
+
+
+def _tessellation_prior(values: ArrayLike | None, scheme: Scheme) -> Array:
+    if not scheme.competing:
+        return np.eye(len(scheme.patch_sizes))
+    allowed = choices(scheme.patches)
+    values = fixed_prior(scheme.patches, 0.0) if values is None else values
+    prior = _distributions("tessellation_prior", values, allowed.shape)
+    if prior[~allowed].any():
+        raise InputError("A tessellation_prior may only cut a size into the next that divide it.")
+    return prior

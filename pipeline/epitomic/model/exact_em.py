@@ -1,45 +1,48 @@
-"""The papers' EM: every patch against every position."""
+"""The papers' EM: every patch against every mapping."""
 
 import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, triple
-from epitomic.kernels.exact import ExactPass
-from epitomic.model.axes import Shape
-from epitomic.model.em import Estimate
-from epitomic.model.gaussian import Gaussian
+from epitomic.kernels.arrays import Array
+from epitomic.model.densities import Density
+from epitomic.model.em import Estimate, Statistics, statistics
 from epitomic.model.pages import Pages
-from epitomic.model.scoring import Block, Statistics, make_table
+from epitomic.model.scheme import Scheme
+from epitomic.model.scoring import Block, exact_pass, log_of, make_table
+
+
+@dataclass(frozen=True)
+class PageStep:
+    """The E-step of one page (first paper, equation 5). It is pure, so it may run anywhere."""
+
+    scheme: Scheme
+    group: slice
+    density: Density
+    learn_prior: bool
+
+    def __call__(self, estimate: Estimate, page: Array) -> Statistics:
+        atlases = self.scheme.atlases(estimate.usage.shape[1:])[self.group]
+        block = Block(page[None], self.density, self.scheme.brightness_invariant)
+        weight = block.seen(atlases[0].patch)
+        if not weight.any():
+            return Statistics.zero(estimate)
+        natural, priors = self.density.natural(estimate.moments), estimate.usage[self.group]
+        if not self.learn_prior:
+            priors = np.full(priors.shape, 1 / priors[0].size)
+        passes = [
+            exact_pass(make_table(atlas, natural, log_of(prior), gaps=block.gaps), block)
+            for atlas, prior in zip(atlases, priors, strict=True)
+        ]
+        log_base = block.log_base(atlases[0].patch).sum()
+        return statistics(estimate, self.group, atlases, passes, block, weight, log_base)
 
 
 @dataclass(frozen=True)
 class ExactEM:
     pages: Pages
-    density: Gaussian
-    learn_prior: bool
+    step: PageStep
 
     def expect(self, estimate: Estimate) -> Statistics:
-        return self.pages.total(
-            functools.partial(_expect, self.density, self.pages.patch, self.learn_prior, estimate)
-        )
-
-
-def _expect(
-    density: Gaussian, patch_size: Shape, learn_prior: bool, estimate: Estimate, page: Array
-) -> Statistics:
-    """Return the E-step of one page (equation 5). It is pure, so it may run anywhere."""
-    patch, usage = triple(patch_size), estimate.usage
-    block = Block.of(page, density, patch)
-    weight = block.observed > 0
-    if not weight.any():
-        return Statistics(np.zeros((*usage.shape, estimate.moments.shape[3] + 1)), 0 * usage, 0)
-    prior = usage if learn_prior else np.full(usage.shape, 1 / usage.size)
-    log_prior = np.log(np.maximum(prior, np.finfo(np.float32).tiny))
-    table = make_table(density, estimate.moments, log_prior, patch, gaps=block.gaps)
-    exact = ExactPass(table, block.features)
-    evidence = exact.evidence()
-    each = evidence.log_sum - block.observed * np.float64(density.log_unit)
-    sums, usage = exact.sums(evidence, weight)
-    return Statistics.of(sums, usage, each[weight].sum(), patch, gaps=block.gaps)
+        return self.pages.total(functools.partial(self.step, estimate))

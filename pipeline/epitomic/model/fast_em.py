@@ -1,18 +1,25 @@
-"""EM by search, on a sample of tiles in which each patch carries its best positions along."""
+"""EM by search, on a sample of tiles in which each patch carries its best mappings along."""
 
-from math import prod
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from math import gcd, prod
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, corners, triple, window_sums
-from epitomic.kernels.search import Effort, Matches, Searcher, Tiles
-from epitomic.kernels.seeds import plant_seeds
+from epitomic.kernels.arrays import Array, Triple, corners, triple, unrolled, window_sums
+from epitomic.kernels.atlas import Atlas
+from epitomic.kernels.search import Matches, Searcher
+from epitomic.kernels.seeds import Seeds, plant_seeds
+from epitomic.kernels.sweep import Effort
+from epitomic.kernels.table import Table, Tiles
 from epitomic.kernels.threads import parallel_map, split
-from epitomic.kernels.transfer import Writer
-from epitomic.model.em import Estimate
-from epitomic.model.gaussian import Gaussian
+from epitomic.kernels.transfer import write
+from epitomic.model.axes import Shape
+from epitomic.model.densities import Density
+from epitomic.model.em import Estimate, Statistics, statistics
 from epitomic.model.sampling import Sample
-from epitomic.model.scoring import Statistics, make_table, with_feature
+from epitomic.model.scoring import Block, make_table, with_feature, with_offset
 
 # Early on, "heat" softens posteriors and steers patches to idle positions, so that none dies.
 _COOLING = 0.75  # per iteration
@@ -21,52 +28,106 @@ _STEERING = 6.0  # nats for each e-fold of usage
 _IDLE = 0.05  # of the average usage; anything less counts as this much
 _LOOK_AHEAD = 0.9  # EM creeps, so each E-step is taken this many steps further on
 _INERTIA = 1.0  # each pixel's own moments count as this many observations
-_PARTS = 16  # fixed, so that results do not depend on the number of cores
+_OVERLAP = 64  # patches over each pixel; larger patches than 8×8 are taken on a coarser grid
+_PARTS = 16
+
+
+def stride_for(sizes: Sequence[Shape]) -> Triple:
+    """Return the spacing of training patches, on which every piece of a tessellation falls too."""
+    overlap, strides = _OVERLAP ** (1 / len(sizes[0])), []
+    for sides in zip(*sizes, strict=True):
+        wanted = max(1, round(sides[0] / overlap))
+        common = gcd(*sides) if len(sizes) > 1 else wanted
+        strides.append(max(by for by in range(1, wanted + 1) if common % by == 0))
+    return triple(tuple(strides))
+
+
+class _SearchPass:
+    """The search for one size, which goes on from one iteration to the next."""
+
+    def __init__(self, atlas: Atlas, block: Block, stride: Triple) -> None:
+        self.atlas, self._matches = atlas, Matches(Tiles(block.terms, atlas.patch, stride))
+        self._sharpness = 1.0
+
+    @property
+    def best(self) -> Array:
+        return self._matches.best
+
+    @property
+    def log_sum(self) -> Array:
+        return self._matches.log_sum
+
+    def advance(self, table: Table, seeds: Seeds, iteration: int, sharpness: float) -> None:
+        searcher, self._sharpness = Searcher(table, seeds), sharpness
+        for backwards in (iteration % 2 == 1,) if iteration else (True, False):
+            sweep = functools.partial(searcher.sweep, self._matches, Effort(backwards, seed=True))
+            list(parallel_map(sweep, split(self._matches.tiles.shape[0], _PARTS)))
+
+    def sums(self, weight: Array) -> tuple[Array, Array]:
+        return write(self.atlas, self._matches, weight, self._sharpness)
 
 
 class FastEM:
     """The E-step, under a flat prior: a learned one would starve the rarer positions."""
 
     def __init__(
-        self, sample: Sample, features: Array, density: Gaussian, patch: Triple, *, heat: float
+        self,
+        sample: Sample,
+        block: Block,
+        density: Density,
+        group: slice,
+        atlases: Sequence[Atlas],
+        *,
+        heat: float,
     ) -> None:
-        size, there = triple(features.shape[1:4]), sample.there
-        observed = window_sums(np.moveaxis(there, 0, -1).astype(np.float32), patch)
-        observed = np.moveaxis(observed, -1, 0) * sample.inside(corners(size, patch), patch)
-        self._weight = np.ascontiguousarray(observed > 0, np.float32)
-        self._log_unit = float(observed.sum(dtype=float)) * density.log_unit
-        self._gaps = bool((there != sample.inside(size)).any())
-        self._tiles = Tiles(with_feature(features, there) if self._gaps else features, patch)
-        self._matches = Matches.none(self._tiles)
-        self._density, self._patch, self._heat = density, patch, heat
+        patch, self._stride = atlases[0].patch, sample.stride
+        grid = (slice(None), *(slice(None, None, by) for by in sample.stride))
+        inside = sample.inside(corners(block.there.shape[1:], patch), patch)
+        self._weight = (block.seen(patch) & inside)[grid].astype(np.float32)
+        self._log_base = float((block.log_base(patch)[grid] * self._weight).sum())
+        self._passes = [_SearchPass(atlas, block, sample.stride) for atlas in atlases]
+        self._block, self._density, self._group, self._heat = block, density, group, heat
+        self._blind_to = with_offset(density).brighter if len(block.terms) > 1 else None
         self._earlier: Array | None = None
+        self._seeds: list[Seeds] = []
 
     def expect(self, estimate: Estimate) -> Statistics:
-        iteration, positions = len(estimate.history), prod(estimate.usage.shape)
-        heat = self._heat * _COOLING**iteration
-        steering = -_STEERING * heat * np.log(estimate.usage * positions + _IDLE)
+        iteration, positions = len(estimate.history), estimate.usage[0].size
+        heat, atlases = self._heat * _COOLING**iteration, [each.atlas for each in self._passes]
+        steering = -_STEERING * heat * np.log(estimate.usage[self._group] * positions + _IDLE)
         moments = self._look_ahead(estimate.moments)
-        if iteration % 2 == 0:
-            self._seeds = plant_seeds(self._density.centres(moments), self._patch)
-        table = make_table(self._density, moments, steering, self._patch, gaps=self._gaps)
-        searcher = Searcher(table, self._seeds)
-        writer = Writer(table.shape, table.n_features, self._patch)
-        directions = (iteration % 2 == 1,) if iteration else (True, False)
-
-        def sums_of(part: slice) -> Array:
-            for backwards in directions:
-                searcher.sweep(self._tiles, self._matches, Effort(backwards, seed=True), part)
-            sharpness = 1 / (1 + _SOFTENING * heat)
-            return writer.write(self._tiles, self._matches, self._weight, sharpness, part)
-
-        parts = split(len(self._weight), _PARTS)
-        sums, usage = writer.unpack(np.asarray(sum(parallel_map(sums_of, parts))))
-        steered = (self._matches.log_sum(slice(None)) * self._weight).sum()
-        flat = steered - (usage * (steering + np.log(positions))).sum() - self._log_unit
-        inertia = _INERTIA * with_feature(estimate.moments, np.ones(table.shape))
-        found = Statistics.of(sums, usage, flat, self._patch, gaps=self._gaps)
-        return found + Statistics(inertia, np.zeros(table.shape), 0.0)
+        natural, centres = self._density.natural(moments), self._density.centres(moments)
+        if iteration % (2 if atlases[0].n_transforms == 1 else 4) == 0:
+            self._seeds = [plant_seeds(atlas, centres, self._blind_to) for atlas in atlases]
+        for each, seeds, steer in zip(self._passes, self._seeds, steering, strict=True):
+            table = make_table(
+                each.atlas, natural, steer - np.log(positions), gaps=self._block.gaps
+            )
+            each.advance(table, seeds, iteration, 1 / (1 + _SOFTENING * heat))
+        found = statistics(
+            estimate,
+            self._group,
+            atlases,
+            self._passes,
+            self._block,
+            self._weight,
+            self._log_base,
+            self._stride,
+        )
+        return replace(
+            found,
+            sums=found.sums + _INERTIA * with_feature(estimate.moments, np.ones(moments.shape[:3])),
+            usage=np.stack([_between_grid(usage, self._stride) for usage in found.usage]),
+            log_likelihood=found.log_likelihood - (found.usage[self._group] * steering).sum(),
+        )
 
     def _look_ahead(self, moments: Array) -> Array:
         earlier, self._earlier = self._earlier, moments
         return moments if earlier is None else self._density.ahead(earlier, moments, _LOOK_AHEAD)
+
+
+def _between_grid(usage: Array, stride: Triple) -> Array:
+    """Add the patches that the grid skipped, which would land beside those that it took."""
+    if prod(stride) == 1:
+        return usage
+    return np.roll(window_sums(unrolled(usage, stride), stride), np.array(stride) // 2, (0, 1, 2))

@@ -17,8 +17,8 @@ def sources_for(
         raise InputError(
             f"Pass an Epitome, from learn or load, in place of the {type(epitome).__name__}."
         )
-    if channel_axis is None:
-        channel_axis = epitome.channel_axis
+    if channel_axis is None and epitome.expects_channel_axis:
+        channel_axis = -1
     spatial_ndim = epitome.spatial_ndim if spatial_ndim is None else spatial_ndim
     sources = open_sources(images, mask, channel_axis, spatial_ndim)
     for source in sources:
@@ -28,10 +28,13 @@ def sources_for(
 
 def require_fit(source: Source, epitome: Epitome) -> None:
     """Refuse an image of another kind than the epitome describes."""
-    if (source.axes.spatial_ndim, source.channels) != (epitome.spatial_ndim, epitome.channels):
+    if (source.axes.spatial_ndim, source.channels) != (
+        epitome.spatial_ndim,
+        epitome.image_channels,
+    ):
         raise InputError(
-            f"The epitome is {epitome.spatial_ndim}-D with {epitome.channels} channel(s), but the "
-            f"image of shape {source.array.shape} reads as {source.axes.spatial_ndim}-D with "
-            f"{source.channels}; say which axis holds its channels, or use another epitome."
+            f"The epitome is for {epitome.spatial_ndim}-D images with {epitome.image_channels} "
+            f"channel(s), but the image of shape {source.array.shape} reads as "
+            f"{source.axes.spatial_ndim}-D with {source.channels}; "
+            "say which axis holds its channels, or use another epitome."
         )
-    source.require_patch(epitome.patch_size)

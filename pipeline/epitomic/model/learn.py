@@ -1,32 +1,33 @@
 """`learn`: from images and options to an epitome."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, triple
-from epitomic.model.axes import Shape
-from epitomic.model.checks import count, require_choice
-from epitomic.model.em import Estimate, Method, Stopping, iterate
+from epitomic.errors import InputError
+from epitomic.model.checks import count, generator, require_choice
+from epitomic.model.densities import Density, density_from_json
+from epitomic.model.em import Stopping, iterate
 from epitomic.model.epitome import Epitome
-from epitomic.model.exact_em import ExactEM
-from epitomic.model.fast_em import FastEM
 from epitomic.model.fitting import sources_for
-from epitomic.model.gaussian import Gaussian
-from epitomic.model.options import MethodName, PriorName, Size
-from epitomic.model.pages import Pages
-from epitomic.model.sampling import draw_sample
-from epitomic.model.sizing import choose_sizes
+from epitomic.model.learner import Design, Learner
+from epitomic.model.measurement import Measurement
+from epitomic.model.options import (
+    MeasurementName,
+    MethodName,
+    PriorName,
+    Size,
+    TessellationPriorName,
+)
+from epitomic.model.scheme import Scheme
+from epitomic.model.sizing import choose_shape
 from epitomic.model.source import ArrayLike, open_sources, require_alike
-from epitomic.model.start import faint_noise, quilt
 
-_PATCHES_PER_POSITION = 16
-_FEWEST_PATCHES = 2**16
+PATCH_SIDE = 8
 _ITERATIONS = {"fast": (14, 32), "exact": (10, 100)}
 _SETTLED = 1e-4  # nats gained by an iteration, for each value in a patch
-_GRID = 2.0**-8  # of the spread; search would amplify the rounding errors of other units
-_FLAT_SHARE = 0.1  # of a prior from a sample, which may have missed what a position is for
 
 
 def learn(
@@ -40,6 +41,13 @@ def learn(
     method: MethodName = "fast",
     prior: PriorName = "learned",
     callback: Callable[[Epitome], object] | None = None,
+    patch_sizes: Sequence[Size] | None = None,
+    tessellation: Sequence[Size] | None = None,
+    tessellation_prior: TessellationPriorName = "flat",
+    transforms: str | ArrayLike | None = None,
+    brightness_invariant: bool = False,
+    measurement: MeasurementName = "raw",
+    density: str | Density = "auto",
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
     rng: int | np.random.Generator | None = 0,
@@ -59,7 +67,8 @@ def learn(
     mask
         True for the pixels to use, without a channel axis; a list for a list of images.
     init
-        An epitome to continue from, which also gives the sizes.
+        An epitome to continue from. It gives the sizes, the transforms, the invariance to
+        brightness and the kind of pixel, where those are left at their defaults.
     n_iter
         How many iterations to run. By default learning stops when they gain little.
     method
@@ -69,6 +78,26 @@ def learn(
         Whether the probability of each position is learned, or stays flat.
     callback
         Called with the epitome so far after each iteration. It may raise to cancel.
+    patch_sizes
+        Several sizes that share the epitome, each with its own prior, in place of `patch_size`.
+    tessellation
+        Sizes that compete instead: a patch of the largest is copied whole, or cut into blocks of
+        a size that divides it, which may be cut in turn.
+    tessellation_prior
+        "flat" makes all tessellations equally likely; "description" charges each block the length
+        of its address in the epitome; "learned" takes the odds from the data.
+    transforms
+        How a patch may lie on the epitome: "flips", "dihedral" (flips and quarter turns),
+        "rotations" (flips and steps of 30°), "scales", "shears", or matrices such as those from
+        `affine_transforms`. All are equally likely.
+    brightness_invariant
+        Whether each patch has a free offset, the same in all channels.
+    measurement
+        What is modelled: the "raw" pixels, their "gradient", or binary "edges". Features of your
+        own are simply channels.
+    density
+        "gaussian", "poisson", "categorical" or a `Density`. By default Gaussian, and categorical
+        for edges.
     channel_axis, spatial_ndim
         Which axis holds channels, and how many of the last others are spatial. Any before those
         are frames that share the epitome.
@@ -83,73 +112,74 @@ def learn(
     """
     require_choice("method", method, MethodName)
     require_choice("prior", prior, PriorName)
+    require_choice("tessellation_prior", tessellation_prior, TessellationPriorName)
     least, most = _ITERATIONS[method] if n_iter is None else (count("n_iter", n_iter, 1),) * 2
     if init is None:
         sources = open_sources(images, mask, channel_axis, spatial_ndim)
     else:
         sources = sources_for(init, images, channel_axis, spatial_ndim, mask)
     require_alike(sources)
-    shape, patch = choose_sizes(sources, shape, patch_size, init)
-    generator = np.random.default_rng(count("rng", rng, 0) if isinstance(rng, int) else rng)
-    e_step, density, start = _begin(
-        Pages(sources, patch), triple(shape), method, prior, init, generator
-    )
-    flat_share = 1.0 if prior == "flat" else _FLAT_SHARE if method == "fast" else 0.0
-    has_channels = sources[0].axes.channel_axis is not None
-    stopping = Stopping(least, most, _SETTLED * prod(patch) * sources[0].channels)
-    for estimate in iterate(e_step, density, start, stopping):
+    ndim, channels = sources[0].axes.spatial_ndim, sources[0].channels
+
+    sizes = (patch_size, patch_sizes, tessellation)
+    scheme = _scheme(ndim, sizes, transforms, brightness_invariant, init)
+    largest = tuple(map(max, zip(*scheme.patch_sizes, strict=True)))
+    for source in sources:
+        source.require_patch(largest)
+    shape = choose_shape(sources, shape, largest, init)
+    measure, kind = _pixels(Measurement(measurement, channels), density, init)
+    scheme.require_practical(shape, measure.measured_channels(channels, ndim))
+    if measure.name == "gradient" and (scheme.transforms != np.eye(ndim)).any():
+        raise InputError(
+            "A gradient's channels do not turn with a patch; use edges with transforms."
+        )
+
+    design = Design(shape, scheme, measure, kind, prior, tessellation_prior)
+    learner = Learner(sources, design, init, generator(rng), fast=method == "fast")
+    stopping = Stopping(least, most, _SETTLED * prod(largest) * channels)
+    for estimate in iterate(
+        learner.methods,
+        learner.density,
+        learner.start,
+        stopping,
+        learn_tessellation=tessellation_prior == "learned",
+    ):
         if callback:
-            callback(_finish(estimate, density, shape, patch, flat_share, has_channels))
-    return _finish(estimate, density, shape, patch, flat_share, has_channels)
+            callback(learner.epitome(estimate))
+    return learner.epitome(estimate)
 
 
-def _begin(
-    pages: Pages,
-    shape: Triple,
-    method: MethodName,
-    prior: PriorName,
-    init: Epitome | None,
-    rng: np.random.Generator,
-) -> tuple[Method, Gaussian, Estimate]:
-    """Return the E-step, the units that it works in, and the first estimate."""
-    sample = draw_sample(pages, max(_PATCHES_PER_POSITION * prod(shape), _FEWEST_PATCHES), rng)
-    density = Gaussian.of_values(sample.values())
-    features = density.features(sample.tiles, _GRID if method == "fast" else 0.0)
-    average = density.floored(_average(features, sample.there))
-    usage = np.full(shape, 1 / prod(shape))
+def _scheme(
+    ndim: int, sizes: tuple[Any, Any, Any], transforms: Any, invariant: bool, init: Epitome | None
+) -> Scheme:
+    """Fill what was left at its default from the epitome to continue."""
+    if all(size is None for size in sizes):
+        sizes = (PATCH_SIDE, None, None)
+        if init:
+            sizes = (None, None if init.tessellation else init.patch_sizes, init.tessellation)
+    if init and (transforms is None or (isinstance(transforms, str) and transforms == "none")):
+        transforms = init.transforms
+    return Scheme.of(
+        ndim, *sizes, transforms, invariant or bool(init and init.brightness_invariant)
+    )
+
+
+def _pixels(
+    measurement: Measurement, density: str | Density, init: Epitome | None
+) -> tuple[Measurement, Density]:
+    name = density.name if isinstance(density, Density) else density
     if init:
-        moments, usage = density.moments(*init.as_volumes()), init.prior.reshape(shape)
-    elif method == "fast":
-        moments = density.floored(quilt(density, average, shape, rng, features, sample.there))
-    else:
-        moments = faint_noise(density, average, shape, rng)
-    if method == "fast":
-        fast = FastEM(sample, features, density, triple(pages.patch), heat=0.0 if init else 1.0)
-        return fast, density, Estimate(moments, usage)
-    density = density.admitting(init.as_volumes()[1]) if init else density
-    return ExactEM(pages, density, prior == "learned"), density, Estimate(moments, usage)
-
-
-def _average(features: Array, there: Array) -> Array:
-    return np.asarray(np.einsum("tzyxf->f", features, dtype=float) / there.sum())
-
-
-def _finish(
-    estimate: Estimate,
-    density: Gaussian,
-    shape: Shape,
-    patch: Shape,
-    flat_share: float,
-    has_channels: bool,
-) -> Epitome:
-    mean, variance = density.parameters(estimate.moments)
-    full, usage = (*shape, -1) if has_channels else shape, estimate.usage.reshape(shape)
-    return Epitome(
-        mean.reshape(full),
-        variance.reshape(full),
-        patch_size=patch,
-        channel_axis=-1 if has_channels else None,
-        prior=(1 - flat_share) * usage + flat_share / usage.size,
-        usage=usage,
-        history=estimate.history,
+        if measurement.name not in ("raw", init.measurement.name) or name not in (
+            "auto",
+            init.density.name,
+        ):
+            raise InputError(
+                f"The epitome to continue is of {init.density.name} {init.measurement.name} "
+                "pixels; leave the measurement and the density at their defaults."
+            )
+        return init.measurement, init.density
+    if name == "auto":
+        name = "categorical" if measurement.name == "edges" else "gaussian"
+    return measurement, density if isinstance(density, Density) else density_from_json(
+        {"name": name}
     )

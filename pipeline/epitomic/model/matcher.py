@@ -1,90 +1,99 @@
 """An epitome made ready to match blocks of pixels, as every task begins by doing."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from epitomic.kernels.alike import find_alike
-from epitomic.kernels.arrays import Array, triple
-from epitomic.kernels.exact import ExactPass
-from epitomic.kernels.search import Effort, Matches, Searcher, Tiles
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.search import Matches, Searcher
 from epitomic.kernels.seeds import plant_seeds
-from epitomic.kernels.table import Table
+from epitomic.kernels.sweep import Effort
+from epitomic.kernels.table import Tiles
 from epitomic.model.epitome import Epitome
-from epitomic.model.gaussian import Gaussian
-from epitomic.model.scoring import Block, make_table
+from epitomic.model.scoring import Block, Pass, exact_pass, log_of, make_table, with_offset
+from epitomic.model.tessellation import weigh
 
-# The first sweep finds good positions; the second passes them back, and gathers their peers.
+# The first sweep finds good mappings; the second passes them back, and gathers their peers.
 _SWEEPS = (Effort(False, seed=True, budget=64), Effort(True, reach=3.0, budget=160))
 
 
-@dataclass(frozen=True)
-class Found:
-    """For each patch of a block, (z, y, x): its best position in raster order, and its evidence."""
-
-    position: Array
-    log_likelihood: Array
-
-
 class ExactMatcher:
-    """Tries every position."""
+    """Tries every mapping of one patch size, given by its number."""
 
-    def __init__(self, epitome: Epitome) -> None:
-        self.patch, self.shape = triple(epitome.patch_size), triple(epitome.shape)
-        self.density = Gaussian.of_epitome(*epitome.as_volumes())
+    def __init__(self, epitome: Epitome, size: int) -> None:
+        self.atlas = epitome.scheme.atlases(epitome.shape)[size]
+        self.density = epitome.density.for_epitome(*epitome.as_volumes())
         self.moments = self.density.moments(*epitome.as_volumes())
-        least = np.finfo(np.float64).tiny
-        self._log_prior = np.log(np.maximum(epitome.prior, least)).reshape(self.shape)
-        self._tables = {gaps: self._table(gaps) for gaps in (False, True)}
+        self._measurement, self._ndim = epitome.measurement, epitome.spatial_ndim
+        self._invariant = epitome.brightness_invariant
+        natural, log_prior = self.density.natural(self.moments), log_of(epitome.priors[size])
+        self._tables = [make_table(self.atlas, natural, log_prior, gaps=g) for g in (False, True)]
 
-    def match(self, values: Array) -> Found:
-        """Match a (z, y, x, channel) block."""
-        block = Block.of(values, self.density, self.patch)
-        position, log_sum = self._best(block)
-        log_likelihood = log_sum - block.observed * np.float64(self.density.log_unit)
-        return Found(position, np.where(block.observed > 0, log_likelihood, 0.0))
+    def prepare(self, values: Array) -> Block:
+        """Measure a (z, y, x, channel) block of an image."""
+        return Block(self._measurement.of(values, self._ndim)[None], self.density, self._invariant)
 
-    def _best(self, block: Block) -> tuple[Array, Array]:
-        evidence = ExactPass(self._tables[block.gaps], block.features).evidence()
-        return evidence.position, evidence.log_sum
+    def match(self, block: Block) -> Pass | Matches:
+        return exact_pass(self._tables[block.gaps], block)
 
-    def _table(self, gaps: bool) -> Table:
-        return make_table(self.density, self.moments, self._log_prior, self.patch, gaps=gaps)
+    def log_evidence(self, block: Block, found: Pass | Matches) -> Array:
+        """Return each patch's log of summed scores; one without pixels is certain."""
+        return np.where(block.seen(self.atlas.patch), found.log_sum, 0.0)
 
 
 class Matcher(ExactMatcher):
-    """Searches for the few positions that matter."""
+    """Searches for the few mappings that matter."""
 
-    def __init__(self, epitome: Epitome) -> None:
-        super().__init__(epitome)
-        seeds = plant_seeds(self.density.centres(self.moments), self.patch)
+    def __init__(self, epitome: Epitome, size: int) -> None:
+        super().__init__(epitome, size)
         mean, variance = epitome.as_volumes()
-        typical = self.density.moments(mean, variance / 2)
+        typical, blind_to = [self.density.moments(mean, variance / 2)], None
+        if self._invariant:
+            gaussian = with_offset(self.density)
+            typical, blind_to = gaussian.offset_terms(typical[0]), gaussian.brighter
+        seeds = plant_seeds(self.atlas, self.density.centres(self.moments), blind_to)
         alike = find_alike(self._tables[False], seeds, typical)
-        self._searchers = {gaps: Searcher(t, seeds, alike) for gaps, t in self._tables.items()}
+        self._searchers = [Searcher(table, seeds, alike) for table in self._tables]
 
-    def search(self, values: Array) -> Matches:
-        """Return the best few positions of each patch in a (z, y, x, channel) block."""
-        return self._search(Block.of(values, self.density, self.patch))
-
-    def _search(self, block: Block) -> Matches:
-        tiles = Tiles(block.features[None], self.patch)
-        matches = Matches.none(tiles)
+    def match(self, block: Block) -> Matches:
+        matches = Matches(Tiles(block.terms, self.atlas.patch))
         for effort in _SWEEPS:
-            self._searchers[block.gaps].sweep(tiles, matches, effort)
+            self._searchers[block.gaps].sweep(matches, effort)
         return matches
 
-    def _best(self, block: Block) -> tuple[Array, Array]:
-        matches = self._search(block)
-        return matches.positions[0, ..., 0], matches.log_sum(0)
+
+_matchers: WeakKeyDictionary[Epitome, dict[int, Matcher]] = WeakKeyDictionary()
 
 
-_matchers: WeakKeyDictionary[Epitome, Matcher] = WeakKeyDictionary()
+def matcher_of(epitome: Epitome, size: int) -> Matcher:
+    """Return the matcher of one patch size; it is built once, and lives as long as the epitome."""
+    built = _matchers.setdefault(epitome, {})
+    if size not in built:
+        built[size] = Matcher(epitome, size)
+    return built[size]
 
 
-def matcher_of(epitome: Epitome) -> Matcher:
-    """Return an epitome's matcher, which is built once and lives as long as it does."""
-    if epitome not in _matchers:
-        _matchers[epitome] = Matcher(epitome)
-    return _matchers[epitome]
+class Explainer:
+    """Explains a block by one patch size, or by default by all those that compete."""
+
+    def __init__(self, epitome: Epitome, patch_size: object = None) -> None:
+        compete = epitome.tessellation and patch_size is None
+        sizes = (
+            range(len(epitome.patch_sizes)) if compete else [epitome.scheme.index_of(patch_size)]
+        )
+        self.matchers = [matcher_of(epitome, size) for size in sizes]
+        self.largest = epitome.patch_sizes[sizes[0]]
+        self._prior = epitome.tessellation_prior if compete else np.ones((1, 1))
+
+    def explain(self, values: Array) -> tuple[Block, Sequence[Matches], Sequence[Array]]:
+        """Return the block, and for each size its matches and how much each patch counts."""
+        block = self.matchers[0].prepare(values)
+        matches = [matcher.match(block) for matcher in self.matchers]
+        whole = [
+            m.log_evidence(block, found) for m, found in zip(self.matchers, matches, strict=True)
+        ]
+        sizes = [matcher.atlas.patch for matcher in self.matchers]
+        weighing = weigh(sizes, (1, 1, 1), self._prior, whole, np.ones(whole[0].shape))
+        return block, matches, weighing.weights

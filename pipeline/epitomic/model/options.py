@@ -12,6 +12,10 @@ from epitomic.errors import InputError
 Size = int | tuple[int, ...]  # one number for every axis, or one for each
 MethodName = Literal["fast", "exact"]
 PriorName = Literal["learned", "flat"]
+TessellationPriorName = Literal["flat", "description", "learned"]
+TransformsName = Literal["none", "flips", "dihedral", "rotations", "scales", "shears"]
+MeasurementName = Literal["raw", "gradient", "edges"]
+DensityName = Literal["auto", "gaussian", "poisson", "categorical"]
 
 
 def option(default: Any, label: str, help: str, *, advanced: bool = False) -> Any:
@@ -67,6 +71,45 @@ class LearnOptions:
     )
     patch_size: Size | None = option(
         None, "Patch size", "Side of a patch in pixels, such as 8 (the default) or 3,8,8."
+    )
+    patch_sizes: tuple[int, ...] | None = option(
+        None,
+        "Several sizes",
+        "Patch sizes that share the epitome, such as 24,12,4, in place of one size.",
+        advanced=True,
+    )
+    tessellation: tuple[int, ...] | None = option(
+        None,
+        "Competing sizes",
+        "Patch sizes that compete to explain the largest, such as 24,12,8, in place of one size.",
+        advanced=True,
+    )
+    tessellation_prior: TessellationPriorName = option(
+        "flat",
+        "Competition prior",
+        "Whether all tessellations are equally likely, fewer blocks are, or the data decides.",
+        advanced=True,
+    )
+    transforms: TransformsName = option(
+        "none",
+        "Transforms",
+        "How patches may turn and stretch: dihedral (flips and quarter turns) suits cells.",
+        advanced=True,
+    )
+    brightness_invariant: bool = option(
+        False,
+        "Ignore brightness",
+        "Give each patch an offset of its own, so that uneven lighting does not matter.",
+        advanced=True,
+    )
+    measurement: MeasurementName = option(
+        "raw", "Measurement", "Model the pixels, their gradient or their edges.", advanced=True
+    )
+    density: DensityName = option(
+        "auto",
+        "Kind of pixel",
+        "Gaussian for intensities (the default), poisson for counts, categorical for labels.",
+        advanced=True,
     )
     method: MethodName = option(
         "fast",

@@ -17,7 +17,6 @@ from epitomic.progress import report
 _TILE = {1: (128,), 2: (16, 16), 3: (8, 8, 8)}  # patches along each axis
 _VALUES_TO_READ = 2**25
 _MOST_VALUES = 2**25
-_PLENTY = 2**17
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -27,16 +26,7 @@ class Sample:
 
     tiles: Array  # (tile, z, y, x, channel); NaN where missing or past the edge
     extents: Array  # (tile, 3): how much of each lies inside its image
-
-    @property
-    def there(self) -> Array:
-        """Which pixels are not missing."""
-        return np.asarray(~np.isnan(self.tiles[..., 0]))
-
-    def values(self) -> Array:
-        """Return (pixel, channel) values: all those that are there, or plenty of them."""
-        values = self.tiles[self.there]
-        return values[:: 1 + len(values) // _PLENTY]
+    stride: Triple  # between the patches to take from them
 
     def inside(self, shape: Triple, margin: Triple = (1, 1, 1)) -> Array:
         """Return which windows of size `margin`, on a grid of `shape`, lie inside their image."""
@@ -45,12 +35,13 @@ class Sample:
         return np.asarray(z[:, :, None, None] & y[:, None, :, None] & x[:, None, None, :])
 
 
-def draw_sample(pages: Pages, n_patches: int, rng: np.random.Generator) -> Sample:
-    """Return tiles that hold about `n_patches` patches, or all there are."""
+def draw_sample(pages: Pages, n_patches: int, stride: Triple, rng: np.random.Generator) -> Sample:
+    """Return tiles that hold about `n_patches` patches at a stride of one, or all there are."""
     patch, channels = triple(pages.patch), pages.sources[0].channels
     largest = np.max([triple(source.space) for source in pages.sources], axis=0)
-    step = triple(tuple(np.minimum(triple(_TILE[len(pages.patch)]), corners(largest, patch))))
-    size = triple(tuple(np.add(step, patch) - 1))
+    span = np.minimum(np.maximum(triple(_TILE[len(pages.patch)]), patch), corners(largest, patch))
+    span = -(-span // stride) * stride
+    step, size = triple(tuple(span)), triple(tuple(span - stride + patch))
     wanted = max(1, min(-(-n_patches // prod(step)), _MOST_VALUES // (prod(size) * channels)))
     pool, values_read = _Lottery(wanted, rng), 0
     for count, page in enumerate(parallel_map(pages.read, _spread_out(len(pages), rng)), 1):
@@ -61,7 +52,7 @@ def draw_sample(pages: Pages, n_patches: int, rng: np.random.Generator) -> Sampl
             break
     if not pool.entered:
         raise InputError("Every pixel is masked, NaN or infinite; leave some to learn from.")
-    return Sample(*pool.winners())
+    return Sample(*pool.winners(), stride)
 
 
 def _spread_out(count: int, rng: np.random.Generator) -> Iterator[int]:

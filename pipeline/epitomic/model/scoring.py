@@ -4,65 +4,103 @@ Where pixels are missing, a last feature says which are there and carries the de
 Where none are, that constant joins the bias, which saves a third of the work on grey images.
 """
 
-from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, coverage, unrolled, window_sums
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array, Triple, window_sums
+from epitomic.kernels.atlas import Atlas
+from epitomic.kernels.exact import SlidingPass
+from epitomic.kernels.products import ProductPass
 from epitomic.kernels.table import Table
-from epitomic.model.gaussian import Gaussian
+from epitomic.model.densities import Density, Gaussian
 
 
 def make_table(
-    density: Gaussian, moments: Array, log_prior: Array, patch: Triple, *, gaps: bool
+    atlas: Atlas, natural: tuple[Array, Array], log_prior: Array, *, gaps: bool
 ) -> Table:
-    """Return the table that scores log(prior × likelihood)."""
-    weights, constant = density.natural(moments)
+    """Return the table that scores log(prior × likelihood); all transforms are equally likely."""
+    weights, constant = natural
+    bias = np.tile(log_prior.ravel() - np.log(atlas.n_transforms), atlas.n_transforms)
     if gaps:
-        return Table(with_feature(weights, constant), log_prior, patch)
-    return Table(weights, log_prior + window_sums(unrolled(constant, patch), patch), patch)
+        return Table(atlas, with_feature(weights, constant), bias)
+    return Table(atlas, weights, bias + atlas.window_sums(constant))
+
+
+def log_of(prior: Array) -> Array:
+    return np.asarray(np.log(np.maximum(prior, np.finfo(np.float64).tiny)))
 
 
 def with_feature(features: Array, last: Array) -> Array:
     return np.concatenate([features, last[..., None]], axis=-1, dtype=features.dtype)
 
 
-@dataclass(frozen=True)
+def with_offset(density: Density) -> Gaussian:
+    """Return the density if a brightness offset makes sense for it."""
+    if not isinstance(density, Gaussian):
+        raise InputError(f"Brightness invariance needs gaussian pixels, not {density.name} ones.")
+    return density
+
+
+def levels(values: Array) -> Array:
+    """Return the average brightness of each of some (tile, z, y, x, channel) tiles."""
+    there, within = ~np.isnan(values), (1, 2, 3, 4)
+    counts = np.maximum(there.sum(within, keepdims=True), 1)
+    return np.asarray(values.sum(within, keepdims=True, where=there) / counts)
+
+
 class Block:
-    """A block of pixels, ready to be scored."""
+    """(tile, z, y, x, channel) pixels, ready to be scored.
 
-    features: Array
-    gaps: bool
-    observed: Array  # pixels in each patch
+    `ignored` marks missing pixels that only patches of no weight will touch.
+    """
 
-    @classmethod
-    def of(cls, values: Array, density: Gaussian, patch: Triple) -> "Block":
-        there, features = ~np.isnan(values[..., 0]), density.features(values)
-        observed = window_sums(there.astype(np.float32), patch)
-        gaps = not there.all()
-        return cls(with_feature(features, there) if gaps else features, gaps, observed)
+    def __init__(
+        self, values: Array, density: Density, invariant: bool, ignored: Array | None = None
+    ) -> None:
+        self.there = ~np.isnan(values[..., 0])
+        self.gaps = not (self.there if ignored is None else self.there | ignored).all()
+        # Most of an offset is taken out here, since float32 would lose the detail beside it.
+        self.level = levels(values) - np.mean(with_offset(density).centre) if invariant else 0.0
+        self.features = density.features(values - self.level).astype(np.float32, copy=False)
+        self.terms = (
+            with_offset(density).offset_terms(self.features) if invariant else [self.features]
+        )
+        self._log_base = density.log_base(values)
+        if not self.there.all():
+            for term in (*self.terms, self._log_base):
+                term[~self.there] = 0
+        if self.gaps:
+            self.terms = [with_feature(t, self.there & (i == 0)) for i, t in enumerate(self.terms)]
+
+    def seen(self, patch: Triple) -> Array:
+        """Return which patches hold a pixel."""
+        return window_sums(self.there, patch)
+
+    def log_base(self, patch: Triple) -> Array:
+        """Return what each patch's log-likelihood has beyond its score."""
+        return window_sums(self._log_base, patch)
+
+    def counted(self, atlas: Atlas, sums: Array, usage: Array) -> Array:
+        """Return a kernel's sums with each pixel's total weight last."""
+        return sums if self.gaps else with_feature(sums, atlas.coverage(usage))
 
 
-@dataclass(frozen=True)
-class Statistics:
-    """What an E-step leaves for the M-step. Those of separate blocks add up."""
+class Pass(Protocol):
+    """The posterior of some patches of one size. Arrays are (tile, z, y, x)."""
 
-    sums: Array  # (z, y, x, feature), with the total weight of each pixel last
-    usage: Array  # (z, y, x): the posterior mass of each position
-    log_likelihood: float  # in the input's units
+    @property
+    def best(self) -> Array: ...
 
-    @classmethod
-    def of(
-        cls, sums: Array, usage: Array, log_likelihood: float, patch: Triple, *, gaps: bool
-    ) -> "Statistics":
-        sums = sums if gaps else with_feature(sums, coverage(usage, patch))
-        return cls(sums, usage, log_likelihood)
+    @property
+    def log_sum(self) -> Array: ...
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        log_likelihood = self.log_likelihood + other.log_likelihood
-        return Statistics(self.sums + other.sums, self.usage + other.usage, log_likelihood)
+    def sums(self, weight: Array) -> tuple[Array, Array]:
+        """Return the features that land on each pixel of the torus, and each mapping's usage."""
 
-    def moments(self, unused: Array) -> Array:
-        """Return the M-step (equations 6 and 7), with `unused` where nothing landed."""
-        weight = self.sums[..., -1:]
-        return np.divide(self.sums[..., :-1], weight, out=unused.copy(), where=weight > 0)
+
+def exact_pass(table: Table, block: Block) -> Pass:
+    """Return the posterior over every mapping, for a block of one tile."""
+    terms = [term[0] for term in block.terms]
+    return ProductPass(table, terms) if len(terms) > 1 else SlidingPass(table, terms[0])

@@ -135,5 +135,5 @@ def require_alike(sources: Sequence[Source]) -> None:
 
 def padded(block: Array, shape: Triple) -> Array:
     """Extend the first three axes of a block with missing pixels."""
-    extra = [(0, size - have) for size, have in zip(shape, block.shape, strict=False)]
+    extra = [(0, max(0, size - have)) for size, have in zip(shape, block.shape, strict=False)]
     return np.pad(block, [*extra, (0, 0)], constant_values=np.nan)

@@ -6,9 +6,10 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple
 from epitomic.kernels.threads import split
-from epitomic.model.gaussian import Gaussian
+from epitomic.model.densities import Density
+from epitomic.model.scoring import Block
 
-_NOISE = 0.02  # of the data's spread
+_NOISE = 0.02  # of a random pixel goes into each of the epitome's
 _BLEND = 0.1  # of the data's overall moments go into a crop, which widens its variance
 _CHOICE = 8  # tiles to choose among for each piece of a quilt
 _MOST_RIVALS = 64  # pieces that are compared for one place
@@ -16,27 +17,18 @@ _VISIBLE = 1e-3  # the squared step between neighbours that counts as detail
 _DETAIL_POWER = 0.7
 
 
-def faint_noise(
-    density: Gaussian, average: Array, shape: Triple, rng: np.random.Generator
-) -> Array:
-    """Return the papers' start: the data's moments everywhere, with faint noise on the mean."""
-    mean, variance = density.parameters(average)
-    noise = rng.standard_normal((*shape, len(mean)))
-    return density.moments(mean + _NOISE * np.sqrt(variance) * noise, variance)
+def faint_noise(density: Density, block: Block, shape: Triple, rng: np.random.Generator) -> Array:
+    """Return the papers' start: the data's moments everywhere, with faint noise."""
+    noise = rng.choice(block.features[block.there], shape)
+    return density.floored((1 - _NOISE) * _average(block) + _NOISE * noise)
 
 
-def quilt(
-    density: Gaussian,
-    average: Array,
-    shape: Triple,
-    rng: np.random.Generator,
-    features: Array,
-    there: Array,
-) -> Array:
+def quilt(density: Density, block: Block, shape: Triple, rng: np.random.Generator) -> Array:
     """Return crops of the sampled tiles, each laid where it best fits its neighbours.
 
     Structures start whole, which saves the slow iterations in which they grow out of noise.
     """
+    features, there, average = block.features, block.there, _average(block)
     regions = _pieces(shape, there.shape[1:])
     most = _CHOICE * len(regions)
     chosen = rng.permutation(_varied(density.centres(features[:most]), there[:most], len(regions)))
@@ -48,7 +40,11 @@ def quilt(
         rivals = np.stack([crop[corner] for crop in crops[:_MOST_RIVALS]])
         best = int(_seams(density.centres(rivals), density.centres(moments), region).argmin())
         moments[region] = crops.pop(best)[corner]
-    return moments
+    return density.floored(moments)
+
+
+def _average(block: Block) -> Array:
+    return np.asarray(np.einsum("tzyxf->f", block.features, dtype=float) / block.there.sum())
 
 
 def _pieces(shape: Triple, largest: tuple[int, ...]) -> list[tuple[slice, ...]]:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from epitomic.blocks.executor import run
-from epitomic.blocks.task import Output, Reach
+from epitomic.blocks.task import Output
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
 from epitomic.model.checks import require_choice
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.matcher import ExactMatcher, matcher_of
-from epitomic.model.options import MethodName
-from epitomic.model.source import ArrayLike, is_collection
+from epitomic.model.options import MethodName, Size
+from epitomic.model.source import ArrayLike
+from epitomic.tasks.common import reach_of_patches, run_each
 
 
 @dataclass(frozen=True)
@@ -25,35 +25,48 @@ class Match:
     Attributes
     ----------
     position
-        The most probable position of that corner: int32, with a last axis of epitome coordinates.
+        The first corner of the likeliest window: int32, with a last axis of epitome coordinates.
     log_likelihood
-        The log of the sum, over the positions considered, of prior times likelihood: float32.
+        The log of the sum, over the mappings considered, of prior times likelihood: float32.
+    transform
+        The number, in `Epitome.transforms`, of that mapping's transform; None if there is only one.
     """
 
     position: ArrayLike
     log_likelihood: ArrayLike
+    transform: ArrayLike | None = None
 
 
 class MatchTask:
     activity = "Matching"
 
-    def __init__(self, epitome: Epitome, method: MethodName = "fast") -> None:
+    def __init__(
+        self, epitome: Epitome, method: MethodName = "fast", patch_size: Size | None = None
+    ) -> None:
         require_choice("method", method, MethodName)
-        self._matcher = matcher_of(epitome) if method == "fast" else ExactMatcher(epitome)
+        size = epitome.scheme.index_of(patch_size)
+        self._matcher = (matcher_of if method == "fast" else ExactMatcher)(epitome, size)
         self._coordinates = np.argwhere(np.ones(epitome.shape)).astype(np.int32, order="C")
-        margin = tuple(side - 1 for side in epitome.patch_size)
-        self.reach = Reach(before=(0,) * len(margin), after=margin, shrink=margin)
+        self.reach = reach_of_patches(epitome, epitome.patch_sizes[size])
         self.outputs: Mapping[str, Output] = {
             "position": Output("int32", components=epitome.spatial_ndim),
             "log_likelihood": Output("float32"),
+            **({"transform": Output("uint8")} if len(epitome.transforms) > 1 else {}),
         }
 
     def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
-        found = self._matcher.match(block)
-        return {
-            "position": self._coordinates.take(found.position, axis=0),
-            "log_likelihood": found.log_likelihood[..., None],
+        prepared = self._matcher.prepare(block)
+        found = self._matcher.match(prepared)
+        log_base = prepared.log_base(self._matcher.atlas.patch)
+        transform, position = np.divmod(found.best[0], len(self._coordinates))
+        made = {
+            "position": self._coordinates.take(position, axis=0),
+            "log_likelihood": (self._matcher.log_evidence(prepared, found) + log_base)[
+                0, ..., None
+            ],
+            "transform": transform[..., None],
         }
+        return {name: made[name] for name in self.outputs}
 
 
 def match(
@@ -61,12 +74,14 @@ def match(
     epitome: Epitome,
     *,
     method: MethodName = "fast",
+    patch_size: Size | None = None,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
 ) -> Any:
     """Return the `Match` of every patch of an image, or a list of them for a list of images.
 
     "fast" searches, and considers a few dozen positions for each patch; "exact" considers all.
+    `patch_size` chooses among an epitome's sizes, and is by default the smallest.
     Axes are read as in `learn`; by default the image has the epitome's, with channels last.
     A dask or zarr array gives dask arrays.
 
@@ -77,6 +92,5 @@ def match(
     [[3], [4], [5]]
     """
     sources = sources_for(epitome, image, channel_axis, spatial_ndim)
-    task = MatchTask(epitome, method)
-    matches = [Match(**run(task, source)) for source in sources]
-    return matches if is_collection(image) else matches[0]
+    task = MatchTask(epitome, method, patch_size)
+    return run_each(task, image, sources, lambda outputs: Match(**outputs))

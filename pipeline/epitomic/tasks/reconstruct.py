@@ -1,47 +1,62 @@
 """`reconstruct`: an image rebuilt from the epitome's pixels alone."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 
 import numpy as np
 
-from epitomic.blocks.executor import run
-from epitomic.blocks.task import Output, Reach
-from epitomic.kernels.arrays import Array, triple
+from epitomic.blocks.task import Output
+from epitomic.kernels.arrays import Array
 from epitomic.kernels.transfer import Reader
 from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
-from epitomic.model.matcher import matcher_of
-from epitomic.model.source import ArrayLike, is_collection
+from epitomic.model.matcher import Explainer
+from epitomic.model.options import Size
+from epitomic.model.scoring import with_offset
+from epitomic.model.source import ArrayLike
+from epitomic.tasks.common import reach_of_pixels, run_each
 
 
 class ReconstructTask:
     activity = "Reconstructing"
-    outputs: Mapping[str, Output] = {"reconstruction": Output("float32", is_image=True)}
 
-    def __init__(self, epitome: Epitome) -> None:
-        self._matcher = matcher_of(epitome)
+    def __init__(self, epitome: Epitome, patch_size: Size | None = None) -> None:
+        self._explainer = Explainer(epitome, patch_size)
+        self._density = self._explainer.matchers[0].density
         mean, variance = epitome.as_volumes()
-        self._centre, self._spread = self._matcher.density.centre, self._matcher.density.spread
-        precision = self._spread**2 / np.maximum(variance, 1e-12 * self._spread**2)
-        votes = np.concatenate(
-            [(mean - self._centre) / self._spread * precision, precision], axis=3
-        )
-        self._reader = Reader(votes, self._matcher.patch)
-        halo = tuple(side - 1 for side in epitome.patch_size)
-        self.reach = Reach(before=halo, after=halo, shrink=(0,) * len(halo))
+        self._centre = np.median(mean, (0, 1, 2))  # votes are float32, so they are centred
+        self._spread = np.abs(mean - self._centre).max() or 1.0
+        weight = self._density.confidence(variance)
+        maps = [np.concatenate([(mean - self._centre) / self._spread * weight, weight], axis=3)]
+        if epitome.brightness_invariant:
+            step = with_offset(self._density).offset_unit / self._spread
+            maps.append(np.concatenate([step * weight, 0 * weight], axis=3))
+        self._readers = [Reader(matcher.atlas, maps) for matcher in self._explainer.matchers]
+        self.reach = reach_of_pixels(epitome, self._explainer.largest)
+        measured = Output("float32", components=epitome.channels)
+        self.outputs: Mapping[str, Output] = {
+            "reconstruction": {
+                "raw": Output("float32", is_image=True),
+                "gradient": measured,
+                "edges": Output("float32"),
+            }[epitome.measurement.name]
+        }
 
     def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
         """The first paper's equation 12, without the image's own vote."""
-        votes = self._reader.read(self._matcher.search(block), triple(block.shape[:3]))
-        weighted, weight = np.split(votes, 2, axis=3)
-        return {"reconstruction": weighted / weight * self._spread + self._centre}
+        prepared, matches, weights = self._explainer.explain(block)
+        votes = sum(map(Reader.read, self._readers, matches, weights))
+        weighted, weight = np.split(np.asarray(votes, np.float64), 2, axis=3)
+        mean = weighted / weight * self._spread + self._centre + np.squeeze(prepared.level)
+        return {"reconstruction": self._density.typical(mean)}
 
 
 def reconstruct(
     image: ArrayLike,
     epitome: Epitome,
     *,
+    patch_size: Size | None = None,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
 ) -> ArrayLike:
@@ -49,6 +64,8 @@ def reconstruct(
 
     A patch votes for the epitome's mean where it matches, with a weight of posterior over variance.
     The result is float32, in the image's units and shape; missing pixels get a value too.
+    Competing sizes vote by their posterior; otherwise `patch_size` is by default the smallest.
+    An epitome of gradients or edges gives those, with any channels last.
     Axes, lists and lazy arrays are as in `match`.
 
     Examples
@@ -58,6 +75,5 @@ def reconstruct(
     [3.0, 4.0, 5.0, 6.0, 7.0, 8.0]
     """
     sources = sources_for(epitome, image, channel_axis, spatial_ndim)
-    task = ReconstructTask(epitome)
-    results = [run(task, source)["reconstruction"] for source in sources]
-    return results if is_collection(image) else results[0]
+    task = ReconstructTask(epitome, patch_size)
+    return run_each(task, image, sources, itemgetter("reconstruction"))

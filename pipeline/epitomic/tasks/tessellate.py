@@ -1,0 +1,57 @@
+"""`tessellate`: which of the competing patch sizes wins where."""
+
+from collections.abc import Mapping
+from operator import itemgetter
+
+import numpy as np
+
+from epitomic.blocks.task import Output
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array, covering_sums
+from epitomic.model.axes import Shape
+from epitomic.model.epitome import Epitome
+from epitomic.model.fitting import sources_for
+from epitomic.model.matcher import Explainer
+from epitomic.model.source import ArrayLike
+from epitomic.tasks.common import reach_of_pixels, run_each
+
+
+class TessellateTask:
+    activity = "Tessellating"
+    outputs: Mapping[str, Output] = {"size": Output("uint16")}
+
+    def __init__(self, epitome: Epitome) -> None:
+        if not epitome.tessellation:
+            raise InputError("This epitome has no competing sizes; learn one with a tessellation.")
+        self._explainer, self._patches = Explainer(epitome), epitome.scheme.patches
+        self.reach = reach_of_pixels(epitome, self._explainer.largest)
+
+    def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
+        _, _, weights = self._explainer.explain(block)
+        winner = np.argmax(list(map(covering_sums, weights, self._patches)), axis=0)
+        return {"size": np.max(self._patches, axis=1)[winner[0, ..., None]]}
+
+
+def tessellate(
+    image: ArrayLike,
+    epitome: Epitome,
+    *,
+    channel_axis: int | None = None,
+    spatial_ndim: int | None = None,
+) -> ArrayLike:
+    """Return, for each pixel, the longest side of the patch size that explains it most.
+
+    The epitome must have been learned with `tessellation`. The result is uint16, without channels.
+    Axes, lists and lazy arrays are as in `match`.
+
+    Examples
+    --------
+    >>> ramp = np.arange(12.0)
+    >>> epitome = Epitome(ramp, 0.01, tessellation=[4, 2])
+    >>> tessellate(ramp[[0, 1, 2, 3]], epitome).tolist()
+    [4, 4, 4, 4]
+    >>> tessellate(ramp[[0, 1, 7, 8]], epitome).tolist()
+    [2, 2, 2, 2]
+    """
+    sources = sources_for(epitome, image, channel_axis, spatial_ndim)
+    return run_each(TessellateTask(epitome), image, sources, itemgetter("size"))
