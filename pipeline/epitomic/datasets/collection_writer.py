@@ -48,6 +48,10 @@ class CollectionWriter:
         """Make the empty store. `inputs` are files to protect besides the images."""
         start_store(self.path, self._record, [*self.images, *inputs], overwrite)
 
+    def reopen(self) -> None:
+        """Mark the store unfinished again, before any of its images is changed."""
+        write_group(self.path, {KEY: self._record | {"finished": False}})
+
     def image_path(self, ref: ImageRef) -> Path:
         return self.path / self._members[ref.name]
 

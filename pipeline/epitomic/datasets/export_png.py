@@ -1,6 +1,5 @@
 """Write one 2-D image as PNG, without rescaling it and without losing range unannounced."""
 
-import colorsys
 import io
 import json
 import struct
@@ -92,10 +91,8 @@ def _rounded(
 
 def _with_palette(labels: NDArray[np.uint8], layout: Layout) -> bytes:
     """Labels 1, 2 and 3 would look black as greys, so they get well-separated hues."""
-    hues = [colorsys.hsv_to_rgb(label * 0.618 % 1, 0.7, label > 0) for label in range(256)]
-    colors = [layout.colors.get(at, [round(255 * c) for c in hue]) for at, hue in enumerate(hues)]
     picture, buffer = Image.fromarray(labels), io.BytesIO()
-    picture.putpalette([int(part) for color in colors for part in color[:3]])
+    picture.putpalette([int(part) for at in range(256) for part in layout.color_of(at)[:3]])
     picture.save(buffer, "PNG")
     return buffer.getvalue()
 

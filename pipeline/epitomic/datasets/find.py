@@ -14,10 +14,8 @@ from epitomic.datasets.formats.stored import reading
 from epitomic.datasets.formats.zarr_groups import Member, list_members, open_node
 from epitomic.datasets.naming import name_locations, name_members
 from epitomic.datasets.provenance import read_record
-from epitomic.datasets.refs import ImageRef, is_url, is_zarr, suffix_of
+from epitomic.datasets.refs import ImageRef, Location, is_url, is_zarr, suffix_of
 from epitomic.errors import InputError
-
-Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -5,50 +5,67 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import tifffile
-from PIL import Image
-
 from epitomic.datasets.provenance import KEY, Json, read_record, write_group
-from epitomic.datasets.refs import ImageRef, is_url, is_zarr
+from epitomic.datasets.records import record_at
+from epitomic.datasets.refs import ImageRef, Location, is_url, is_zarr
 from epitomic.errors import InputError
 
-Inputs = Iterable[ImageRef | str | os.PathLike[str]]
+Inputs = Iterable[ImageRef | Location]
 
 # A job may keep its own state inside its output, under names that start like this.
 STATE_PREFIX = ".epitomic"
 _LITTER = (".DS_Store", "Thumbs.db", ".partial")
 
 
-def local_path(path: str | Path) -> Path:
+def local_path(path: Location) -> Path:
     if is_url(str(path)):
         raise InputError(f"Cannot write to the URL {path}; give a local path.")
     return Path(path).absolute()
 
 
-def check_output(path: str | Path, *, inputs: Inputs = (), overwrite: bool = False) -> None:
+def check_output(path: Location, *, inputs: Inputs = (), overwrite: bool = False) -> None:
     """Raise unless `path` is free, or may be replaced. Nothing is changed."""
+    check_place(path, inputs)
+    target = local_path(path).resolve()
+    if _is_free(target):
+        return
+    if not overwrite:
+        raise InputError(
+            f"{path} already holds another result; choose another output, or ask to overwrite it."
+        )
+    if stranger := next(_strangers(target), None):
+        raise InputError(f"{path} holds {stranger}, which epitomic did not write; move it first.")
+
+
+def check_place(path: Location, inputs: Inputs = ()) -> None:
+    """Raise if `path` can never be an output, whether or not it may be overwritten."""
     target = local_path(path).resolve()
     _check_apart(target, inputs)
     if not target.exists():
         nearest = next(parent for parent in target.parents if parent.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"Cannot write {path}: {nearest} is not a folder you can write to.")
-        return
-    if target.is_dir() and all(child.name.endswith(_LITTER) for child in target.iterdir()):
-        return
-    if not _is_ours(target):
+    elif not _is_free(target) and record_at(target) is None:
         raise InputError(f"{path} exists and epitomic did not write it; choose another output.")
-    if not overwrite:
-        raise InputError(f"{path} already exists; choose another output, or ask to overwrite it.")
-    if stranger := next(_strangers(target), None):
-        raise InputError(f"{path} holds {stranger}, which epitomic did not write; move it first.")
+
+
+def check_file(path: Location, *, inputs: Inputs = (), overwrite: bool = False) -> None:
+    """As `check_output`, for a result that is one file."""
+    check_output(path, inputs=inputs, overwrite=overwrite)
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder, but this result is a file; choose another output.")
+
+
+def check_store(path: Location, *, inputs: Inputs = (), overwrite: bool = False) -> None:
+    """As `check_output`, for a result that is a folder."""
+    check_output(path, inputs=inputs, overwrite=overwrite)
+    if Path(path).is_file():
+        raise InputError(f"{path} is a file, but this result is a folder; choose another output.")
 
 
 def start_store(path: Path, record: Json, inputs: Inputs, overwrite: bool) -> None:
     """Leave `path` as an empty, unfinished store of ours."""
-    check_output(path, inputs=inputs, overwrite=overwrite)
-    if path.is_file():
-        raise InputError(f"{path} is a file, but this result is a folder; choose another output.")
+    check_store(path, inputs=inputs, overwrite=overwrite)
     # If emptying is cut short, what is left is still ours, unfinished, and matches no job.
     if path.exists():
         write_group(path, {KEY: {"finished": False}})
@@ -72,17 +89,10 @@ def _check_apart(target: Path, inputs: Inputs) -> None:
             raise InputError(f"{target} lies inside the input {source}; choose another output.")
 
 
-def _is_ours(path: Path) -> bool:
+def _is_free(path: Path) -> bool:
     if path.is_dir():
-        return read_record(path) is not None
-    try:
-        if path.suffix.lower() == ".png":
-            with Image.open(path) as picture:
-                return KEY in picture.info
-        with tifffile.TiffFile(path) as file:
-            return bool(file.pages.first.software == KEY)
-    except Exception:  # Whatever cannot be read was not written by us.
-        return False
+        return all(child.name.endswith(_LITTER) for child in path.iterdir())
+    return not path.exists()
 
 
 def _strangers(store: Path) -> Iterator[Path]:

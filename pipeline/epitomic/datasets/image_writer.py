@@ -11,11 +11,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from epitomic.datasets import pyramid
 from epitomic.datasets.chunking import COMPRESSOR, copy_blocks, default_block, list_regions
+from epitomic.datasets.formats.stored import Stored
 from epitomic.datasets.guard import Inputs, local_path, start_store
 from epitomic.datasets.layout import Layout, Region
+from epitomic.datasets.lazy import LazyArray
 from epitomic.datasets.ome_axes import OmeAxes
 from epitomic.datasets.ome_metadata import image_attributes
-from epitomic.datasets.provenance import KEY, Status, make_record, status_of, write_group
+from epitomic.datasets.provenance import KEY, Json, Status, make_record, status_of, write_group
 from epitomic.errors import InputError
 from epitomic.model.axes import Shape
 
@@ -61,6 +63,15 @@ class ImageWriter:
         created = (self.path / str(self.levels - 1) / "zarr.json").exists()
         return "different" if status == "unfinished" and not created else status
 
+    def is_recorded(self) -> bool:
+        """Whether the store was begun for this very result, even if `create` was cut short."""
+        return status_of(self.path, self._record) in ("unfinished", "finished")
+
+    @property
+    def provenance(self) -> Json:
+        """As it reads back from disk."""
+        return dict(self._record["provenance"])
+
     def create(self, *, inputs: Inputs = (), overwrite: bool = False) -> None:
         """Make the empty store. Without OME attributes, no reader takes it for an image."""
         start_store(self.path, self._record, inputs, overwrite)
@@ -97,7 +108,7 @@ class ImageWriter:
         """Fill one of `regions(level)` from the level below, which must be complete."""
         below = (*region[:-2], *(slice(2 * part.start, 2 * part.stop) for part in region[-2:]))
         values = np.asarray(self._array(level - 1)[below])
-        self._array(level)[region] = pyramid.halve(values, self.layout.labels)
+        self._array(level)[region] = pyramid.halve(values, not self.layout.averages)
 
     def finish(self) -> None:
         """Make the store an OME-Zarr image, in one step. Call it only when all is written."""
@@ -113,6 +124,13 @@ class ImageWriter:
             for region in self.regions(level):
                 self.downsample(level, region)
         self.finish()
+
+    def written(self) -> LazyArray:
+        """Level 0, in the data's own axis order."""
+        array = self._array(0)
+        order = tuple(map(self._axes.source.index, range(len(self.shape))))
+        stored = Stored(array, array.shape, self.dtype, array.chunks, Layout(self._axes.letters))
+        return LazyArray(stored, order, str(self.path))
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker that cannot see the store must fail, not make a folder of its own.

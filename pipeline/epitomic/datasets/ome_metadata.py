@@ -11,6 +11,7 @@ from epitomic.datasets.provenance import Json
 from epitomic.datasets.refs import Plate
 
 VERSION = "0.5"
+_MOST_COLORS = 4096
 _TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
 _RGB = ("FF0000", "00FF00", "0000FF")
 _TINTS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
@@ -20,14 +21,14 @@ def image_attributes(name: str, layout: Layout, levels: int, sample: NDArray[Any
     """`layout` is in the stored order. `sample`, one row per channel, sets the contrast."""
     multiscale = {
         "name": name,
-        "type": "nearest" if layout.labels else "mean",
+        "type": "mean" if layout.averages else "nearest",
         "axes": [
             {"name": letter.lower(), "type": _TYPES[letter]} | ({"unit": unit} if unit else {})
             for letter, unit in zip(layout.letters, layout.units, strict=True)
         ],
         "datasets": [_dataset(layout, level) for level in range(levels)],
     }
-    display = _label_display(layout) if layout.labels else _image_display(layout, sample)
+    display = _label_display(layout, sample) if layout.labels else _image_display(layout, sample)
     return {"version": VERSION, "multiscales": [multiscale], **display}
 
 
@@ -62,7 +63,7 @@ def plate_attributes(plate: Plate, wells: Iterable[tuple[str, str]]) -> Json:
 def _dataset(layout: Layout, level: int) -> Json:
     factor = np.array([2**level if letter in "YX" else 1 for letter in layout.letters], float)
     # A mean lies at the centre of its pixels, and a kept label where it always was.
-    shift = (0 if layout.labels else 0.5) * (factor - 1) * layout.scale
+    shift = (0.5 if layout.averages else 0) * (factor - 1) * layout.scale
     return {
         "path": str(level),
         "coordinateTransformations": [
@@ -72,10 +73,12 @@ def _dataset(layout: Layout, level: int) -> Json:
     }
 
 
-def _label_display(layout: Layout) -> Json:
+def _label_display(layout: Layout, sample: NDArray[Any]) -> Json:
+    """The labels' own colours; without any, hues for every label up to the largest seen."""
+    labels = sorted(layout.colors) or range(1, min(int(sample.max()), _MOST_COLORS) + 1)
     colors = [
-        {"label-value": int(value), "rgba": [int(part) for part in color]}
-        for value, color in sorted(layout.colors.items())
+        {"label-value": int(label), "rgba": [int(part) for part in layout.color_of(label)]}
+        for label in labels
     ]
     return {"image-label": {"version": VERSION, **({"colors": colors} if colors else {})}}
 

@@ -1,7 +1,10 @@
 """References to images: small, picklable, and made without reading any pixels."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

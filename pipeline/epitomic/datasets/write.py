@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from epitomic.datasets import formats
 from epitomic.datasets.export_png import write_png
 from epitomic.datasets.export_tiff import write_tiff
-from epitomic.datasets.guard import Inputs, check_output
+from epitomic.datasets.guard import Inputs, check_file
 from epitomic.datasets.image_writer import ImageWriter
 from epitomic.datasets.layout import Layout
 from epitomic.datasets.refs import suffix_of
@@ -46,9 +46,7 @@ def write_image(
         writer.create(inputs=inputs, overwrite=overwrite)
         writer.write(data)
         return []
-    check_output(path, inputs=inputs, overwrite=overwrite)
-    if Path(path).is_dir():
-        raise InputError(f"{path} is a folder, but this result is a file; choose another output.")
+    check_file(path, inputs=inputs, overwrite=overwrite)
     if suffix_of(str(path)) == ".png":
         return write_png(Path(path), data, layout, provenance, source_dtype)
     write_tiff(Path(path).absolute(), data, layout, provenance)

@@ -38,7 +38,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class MatchOptions:
-    method: MethodName = option(
+    method: MethodName = option(  # noqa: RUF009 (it returns a field)
         "fast", "Method", "Fast searches a few dozen positions for each patch; exact tries all."
     )
 

@@ -16,6 +16,17 @@ UNKNOWN = "?"
 ALPHA_NOTE = "Transparency is ignored."
 
 
+class UnreadableError(InputError):
+    """Says which image failed, so that a job can go on without it."""
+
+    def __init__(self, source: str, cause: str) -> None:
+        super().__init__(source, cause)
+        self.source, self.cause = source, cause
+
+    def __str__(self) -> str:
+        return f"Cannot read {self.source}: {self.cause}."
+
+
 class Pixels(Protocol):
     """Picklable access to pixels, by one forward slice per stored axis."""
 
@@ -27,6 +38,7 @@ class Stored:
     """An image in the file's own axis order. Axes it does not name have the letter UNKNOWN.
 
     `chunks` is the least that must be decoded to get any pixel, or None for raw pixels.
+    `files` lists the files of an image that lies in several.
     """
 
     pixels: Pixels
@@ -35,6 +47,7 @@ class Stored:
     chunks: Shape | None
     layout: Layout
     notes: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
 
 
 def stamp(path: str) -> tuple[int, int]:
@@ -55,4 +68,4 @@ def reading(what: object) -> Iterator[None]:
         )
         if isinstance(error, KeyError):
             cause = f"its metadata lacks {cause}"
-        raise InputError(f"Cannot read {what}: {cause}.") from error
+        raise UnreadableError(str(what), cause) from error

@@ -102,6 +102,9 @@ def describe(path: str, index: int, labels: bool) -> Stored:
         page = series.keyframe
         pixels, chunks = _pixels(path, index, series)
         stored = Stored(pixels, series.shape, series.dtype, chunks, read_layout(file, index))
+        if series.is_multifile:
+            files = {each.parent.filehandle.path for each in series if each is not None}
+            stored = replace(stored, files=tuple(sorted(files)))
         if page.tags.valueof("Orientation", 1) != 1:
             stored = replace(stored, notes=("The TIFF orientation tag is ignored.",))
         if "S" in series.axes:

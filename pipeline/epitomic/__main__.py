@@ -1,0 +1,6 @@
+"""`python -m epitomic`."""
+
+from epitomic.cli.main import app
+
+if __name__ == "__main__":
+    app(prog_name="epitomic")

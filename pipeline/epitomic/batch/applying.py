@@ -1,0 +1,76 @@
+"""One step of a job: a task, or a conversion, over every image."""
+
+import functools
+from pathlib import Path
+
+from epitomic.batch.dataset import Dataset
+from epitomic.batch.destinations import Collection, Destination, OneFile, OneStore
+from epitomic.batch.job import CONVERT, Step
+from epitomic.batch.models import Model
+from epitomic.batch.pools import Pool
+from epitomic.batch.report import Report
+from epitomic.batch.result import Result
+from epitomic.batch.schedule import write_results
+from epitomic.datasets.collection_writer import CollectionWriter
+from epitomic.datasets.guard import local_path
+from epitomic.datasets.read import Image
+from epitomic.datasets.write import is_single_file
+from epitomic.errors import InputError
+from epitomic.model.fitting import require_fit
+from epitomic.model.source import Source
+from epitomic.tasks.catalog import TASKS
+
+
+class Applying:
+    """Making one checks all that can be checked, and changes nothing."""
+
+    def __init__(
+        self, step: Step, dataset: Dataset, model: Model | None, overwrite: bool, report: Report
+    ) -> None:
+        self._path, self._dataset, self._report = local_path(step.output), dataset, report
+        model = None if step.verb == CONVERT else model
+        self._epitome = model and model.epitome
+        self._task = (
+            None if step.verb == CONVERT else TASKS[step.verb].make(self._epitome, step.options)
+        )
+        self._provenance = {"task": step.verb, "options": step.options, "model": model and model.id}
+        self._destination = self._plan(overwrite)
+
+    def run(self, pool: Pool) -> None:
+        destination, report = self._destination, self._report
+        if destination.is_current:
+            report.kept.append(self._path)
+            return
+        destination.begin()
+        on_failure = report.fail if self._dataset.found.is_collection else None
+        write_results(self._task, destination.pending, pool, on_failure)
+        destination.finish(report)
+        report.written.append(self._path)
+
+    def _plan(self, overwrite: bool) -> Destination:
+        if self._dataset.found.is_collection:
+            return self._collection(overwrite)
+        result_at = functools.partial(self._result, self._dataset.images[0])
+        if is_single_file(self._path):
+            return OneFile(self._path, result_at, overwrite)
+        return OneStore(result_at(self._path), overwrite)
+
+    def _collection(self, overwrite: bool) -> Collection:
+        found, results = self._dataset.found, {}
+        store = CollectionWriter(self._path, found.images, provenance=self._provenance)
+        for image in self._dataset.images:
+            try:
+                results[image.ref] = self._result(image, store.image_path(image.ref))
+            except InputError as error:
+                self._report.fail(image.ref, error)
+        if not results:
+            raise InputError(f"None of the images can be used for {self._path}.")
+        return Collection(store, results, overwrite)
+
+    def _result(self, image: Image, path: Path) -> Result:
+        source = Source(image.data, image.axes)
+        if self._epitome:
+            require_fit(source, self._epitome)
+        origin = {"name": image.ref.name, "fingerprint": self._dataset.fingerprints[image.ref]}
+        provenance = self._provenance | {"input": origin}
+        return Result.of(self._task, str(image.ref), source, image.layout, path, provenance)

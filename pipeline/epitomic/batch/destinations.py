@@ -1,0 +1,136 @@
+"""The three forms of a step's output: one OME-Zarr image, a collection of them, or a file.
+
+Each works out what is left to do when it is made, and refuses then what it may not replace.
+"""
+
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from epitomic.batch.locks import beside
+from epitomic.batch.report import Report
+from epitomic.batch.result import Result
+from epitomic.datasets.collection_writer import CollectionWriter
+from epitomic.datasets.export_png import check_png
+from epitomic.datasets.guard import check_file, check_output, check_store, start_store
+from epitomic.datasets.provenance import Json, read_record
+from epitomic.datasets.records import record_at
+from epitomic.datasets.refs import ImageRef
+from epitomic.datasets.write import write_image
+
+
+class Destination(Protocol):
+    pending: Sequence[Result]
+    is_current: bool
+
+    def begin(self) -> None: ...
+
+    def finish(self, report: Report) -> None: ...
+
+
+class OneStore:
+    def __init__(self, result: Result, overwrite: bool) -> None:
+        status = result.main.status()
+        self.is_current = status == "finished"
+        self.pending: Sequence[Result] = [] if self.is_current else [result]
+        if status == "different" and not result.main.is_recorded():
+            check_store(result.main.path, overwrite=overwrite)
+
+    def begin(self) -> None:
+        """The result makes its own store."""
+
+    def finish(self, report: Report) -> None:
+        for result in self.pending:
+            for name, writer in list(result.writers.items())[1:]:
+                report.note(f"The {name} is in {writer.path}.")
+
+
+class OneFile:
+    """Built as a hidden store, so that it can be resumed. Further outputs are NAME_OUTPUT.tif."""
+
+    def __init__(self, path: Path, result_at: Callable[[Path], Result], overwrite: bool) -> None:
+        self._result = result = result_at(beside(path, "store"))
+        self._paths = {
+            name: path.with_stem(f"{path.stem}_{name}") if at else path
+            for at, name in enumerate(result.writers)
+        }
+        stale = [name for name in self._paths if not self._holds(name)]
+        for name in stale:
+            writer = result.writers[name]
+            check_file(self._paths[name], inputs=[result.name], overwrite=overwrite)
+            if path.suffix.lower() == ".png":
+                check_png(
+                    path, writer.shape, writer.dtype, writer.layout, result.source.array.dtype
+                )
+        self.is_current = not stale
+        built = self.is_current or result.main.status() == "finished"
+        self.pending: Sequence[Result] = [] if built else [result]
+
+    def begin(self) -> None:
+        """The result makes its own store."""
+
+    def finish(self, report: Report) -> None:
+        for at, (name, writer) in reversed(list(enumerate(self._result.writers.items()))):
+            notes = write_image(
+                self._paths[name],
+                writer.written(),
+                writer.layout,
+                provenance=writer.provenance,
+                source_dtype=self._result.source.array.dtype,
+                overwrite=True,
+            )
+            for note in notes + [f"The {name} is in {self._paths[name]}."] * bool(at):
+                report.note(note)
+        _discard(self._result.main.path)
+
+    def _holds(self, name: str) -> bool:
+        record = record_at(self._paths[name]) or {}
+        return record.get("provenance") == self._result.writers[name].provenance
+
+
+class Collection:
+    """`results` has those images that can be processed; the store lists the others as missing."""
+
+    def __init__(
+        self, store: CollectionWriter, results: dict[ImageRef, Result], overwrite: bool
+    ) -> None:
+        self._store, status = store, store.status()
+        self._is_new = status in ("missing", "different")
+        if self._is_new:
+            check_store(store.path, overwrite=overwrite)
+        kept = set() if self._is_new else {r for r, x in results.items() if _is_finished(x)}
+        self.pending: Sequence[Result] = [each for ref, each in results.items() if ref not in kept]
+        others = () if self._is_new else (r for r in store.images if r not in kept)
+        # The input of each of these has changed since it was written.
+        self._stale = [p for p in map(store.image_path, others) if _record(p).get("finished")]
+        for path in self._stale:
+            check_output(path, overwrite=overwrite)
+        self.is_current = status == "finished" and not self.pending and not self._stale
+
+    def begin(self) -> None:
+        if self._is_new:
+            self._store.create(overwrite=True)
+        self._store.reopen()
+        for path in self._stale:
+            _discard(path)
+
+    def finish(self, report: Report) -> None:
+        self._store.finish()
+        for result in self.pending[:1]:
+            for name in list(result.writers)[1:]:
+                report.note(f"Each result holds its {name} as {name}.zarr.")
+
+
+def _is_finished(result: Result) -> bool:
+    return result.main.status() == "finished"
+
+
+def _record(path: Path) -> Json:
+    return read_record(path) or {}
+
+
+def _discard(store: Path) -> None:
+    """Its record goes last, so that what an interruption leaves is still known to be ours."""
+    start_store(store, {}, (), overwrite=True)
+    shutil.rmtree(store)

@@ -1,0 +1,113 @@
+"""What to do, as plain data that is checked when it is made. Nothing here imports NumPy."""
+
+import difflib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from epitomic.datasets.refs import Location
+from epitomic.errors import InputError
+from epitomic.model.options import LearnOptions, Option, describe
+from epitomic.tasks.catalog import TASKS, NoOptions
+
+CONVERT = "convert"  # the one step that is no task: it stores the inputs as they are read
+
+
+@dataclass(frozen=True)
+class Learn:
+    """Learn one epitome from all inputs. `options` are those of `LearnOptions`, or their text."""
+
+    output: Location
+    options: Mapping[str, Any] = field(default_factory=dict)
+    init: Location | None = None
+    mask: Location | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", _complete(LearnOptions, self.options, "learn"))
+
+
+@dataclass(frozen=True)
+class Step:
+    """Apply one task of the catalog, or "convert", to every input."""
+
+    verb: str
+    output: Location
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        complete = _complete(options_of(self.verb), self.options, self.verb)
+        object.__setattr__(self, "options", complete)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Steps use the model that `learn` makes, or else `model`. All read the inputs in one way."""
+
+    inputs: Sequence[Location]
+    steps: Sequence[Step] = ()
+    learn: Learn | None = None
+    model: Location | None = None
+    axes: str | None = None
+    spatial_ndim: int | None = None
+    labels: bool = False
+
+    def __post_init__(self) -> None:
+        inputs = [self.inputs] if isinstance(self.inputs, str | os.PathLike) else self.inputs
+        object.__setattr__(self, "inputs", tuple(inputs))
+        object.__setattr__(self, "steps", tuple(self.steps))
+        if not self.learn and not self.steps:
+            raise InputError(f"The job has no step; add one of {', '.join(['learn', *verbs()])}.")
+        if self.learn and self.model:
+            raise InputError("A job cannot both learn and have a model; to continue one, use init.")
+        for step in self.steps:
+            needy = step.verb != CONVERT and TASKS[step.verb].needs_model
+            if needy and not (self.learn or self.model):
+                raise InputError(f"{step.verb} needs an epitome; give a model, or a learn step.")
+
+    @property
+    def outputs(self) -> list[Location]:
+        return [step.output for step in (self.learn, *self.steps) if step]
+
+
+def verbs() -> list[str]:
+    return [*TASKS, CONVERT]
+
+
+def options_of(verb: str) -> type:
+    require_known([verb], verbs(), "A job has no step")
+    return NoOptions if verb == CONVERT else TASKS[verb].options
+
+
+def require_known(names: Iterable[str], known: Sequence[str], complaint: str) -> None:
+    """Refuse the first unknown name, offering the one that was probably meant."""
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name.lower(), known, 1)
+            hint = (
+                f"did you mean {close[0]!r}?" if close else f"it has {', '.join(known) or 'none'}."
+            )
+            raise InputError(f"{complaint} {name!r}; {hint}")
+
+
+def _complete(options: type, given: Mapping[str, Any], verb: str) -> dict[str, Any]:
+    """Return every option's value, so that provenance holds the defaults too."""
+    described = describe(options)
+    require_known(given, [each.name for each in described], f"{verb} has no option")
+    return {each.name: _value(each, given.get(each.name)) for each in described}
+
+
+def _value(option: Option, value: Any) -> Any:
+    if value is None:
+        return option.default
+    if option.is_switch:
+        if not isinstance(value, bool):
+            raise InputError(f"{option.name} must be true or false, not {value!r}.")
+        return value
+    text = value.strip() if isinstance(value, str) else json.dumps(value, default=str)
+    if not option.choices:
+        return option.parse(text)
+    if text.lower() not in option.choices:
+        raise InputError(f"{option.name} must be {' or '.join(option.choices)}, not {value!r}.")
+    return text.lower()

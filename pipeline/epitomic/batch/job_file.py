@@ -1,0 +1,135 @@
+"""A job as a TOML file, whose relative paths start from the file's own folder."""
+
+import glob
+import json
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from epitomic.batch.job import Job, Learn, Step, options_of, require_known, verbs
+from epitomic.datasets.refs import Location, is_url
+from epitomic.errors import InputError
+from epitomic.files import replacing
+from epitomic.model.options import LearnOptions, describe
+
+Table = dict[str, Any]
+
+_READING = {"axes": str, "spatial_ndim": int, "labels": bool}
+_KINDS = {str: "text in quotes", int: "a whole number", bool: "true or false", dict: "a table"}
+_LEARN_PATHS = ("output", "init", "mask")
+_MOST_BYTES = 2**26
+# In a Windows path such as "C:\new" the backslash means itself, and no value holds a line break.
+_LONE_BACKSLASH = re.compile(r'(\\\\|\\u[0-9a-fA-F]{4})|\\(?!"[^"\n]*[^\s",\[]")')
+
+
+def load_job(path: Location) -> Job:
+    """Read and check a job file."""
+    try:
+        return _job(_parse(Path(path)), Path(path).absolute().parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def save_job(job: Job, path: Location) -> None:
+    """Write a job file, leaving out defaults. Paths inside its folder become relative to it."""
+    folder = Path(path).absolute().parent
+    table: Table = {"inputs": [_portable(each, folder) for each in job.inputs]}
+    table |= _paths_of(job, ("model",), folder)
+    table |= {key: getattr(job, key) for key in _READING if getattr(job, key)}
+    if job.learn:
+        changed = _changed(job.learn.options, LearnOptions)
+        table["learn"] = _paths_of(job.learn, _LEARN_PATHS, folder) | changed
+    for step in job.steps:
+        own = _paths_of(step, ("output",), folder) | _changed(step.options, options_of(step.verb))
+        table[step.verb] = [*_listed(table[step.verb]), own] if step.verb in table else own
+    with replacing(Path(path)) as partial:
+        partial.write_text(tomli_w.dumps(table), "utf-8")
+
+
+def _parse(path: Path) -> Table:
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError("It is too large to be a job file.")
+    data = path.read_bytes()
+    try:
+        text = data.decode(json.detect_encoding(data))
+        return tomllib.loads(_LONE_BACKSLASH.sub(lambda found: found[1] or "/", text))
+    except UnicodeError:
+        raise InputError("It is not UTF-8 text; save it again as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"It is not valid TOML: {error}.") from None
+
+
+def _job(table: Table, folder: Path) -> Job:
+    require_known(table, ["inputs", "model", *_READING, "learn", *verbs()], "A job has no key")
+    if not table.get("inputs"):
+        raise InputError('It names no inputs; add a first line such as inputs = ["scans"].')
+    steps = [
+        Step(verb, **_step(verb, each, ("output",), options_of(verb), folder))
+        for verb in table
+        if verb in verbs()
+        for each in _listed(table[verb])
+    ]
+    learn = None
+    if "learn" in table:
+        learn = Learn(**_step("learn", table["learn"], _LEARN_PATHS, LearnOptions, folder))
+    return Job(
+        [_pattern(each, folder) for each in _listed(table["inputs"])],
+        steps,
+        learn,
+        _path("model", table["model"], folder) if "model" in table else None,
+        **{key: _typed(key, table[key], kind) for key, kind in _READING.items() if key in table},
+    )
+
+
+def _step(verb: str, table: Any, paths: tuple[str, ...], options: type, folder: Path) -> Table:
+    """Return the arguments of a `Step` or a `Learn`."""
+    names = [each.name for each in describe(options)]
+    require_known(_typed(verb, table, dict), [*paths, *names], f"[{verb}] has no key")
+    if "output" not in table:
+        raise InputError(f"[{verb}] needs an output.")
+    found = {key: _path(key, table[key], folder) for key in paths if key in table}
+    return found | {"options": {key: table[key] for key in names if key in table}}
+
+
+def _typed(key: str, value: Any, kind: type) -> Any:
+    if type(value) is not kind:
+        raise InputError(f"{key} must be {_KINDS[kind]}, not {value!r}.")
+    return value
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _path(key: str, value: Any, folder: Path | str) -> str:
+    text: str = _typed(key, value, str).replace("\\", "/")
+    if not text.strip() or "\0" in text:
+        raise InputError(f"{key} must be a path, not {value!r}.")
+    return text if is_url(text) else os.path.normpath(Path(folder, Path(text).expanduser()))
+
+
+def _pattern(value: Any, folder: Path) -> str:
+    """Brackets in the name of the job's own folder are no part of a glob."""
+    path = _path("inputs", value, folder)
+    is_glob = glob.has_magic(value) and not os.path.lexists(path)
+    return _path("inputs", value, glob.escape(str(folder))) if is_glob else path
+
+
+def _portable(location: Location, folder: Path) -> str:
+    if is_url(str(location)):
+        return str(location)
+    path = Path(location).expanduser().absolute()
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def _paths_of(owner: object, keys: tuple[str, ...], folder: Path) -> Table:
+    return {key: _portable(getattr(owner, key), folder) for key in keys if getattr(owner, key)}
+
+
+def _changed(values: Mapping[str, Any], options: type) -> Table:
+    return {o.name: values[o.name] for o in describe(options) if values[o.name] != o.default}

@@ -1,0 +1,126 @@
+"""Running a job, or one task over one array."""
+
+import itertools
+import uuid
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+from typing import Any
+
+from epitomic.batch.applying import Applying
+from epitomic.batch.dataset import Dataset, open_dataset
+from epitomic.batch.job import CONVERT, Job
+from epitomic.batch.learning import Learning
+from epitomic.batch.locks import locked
+from epitomic.batch.models import Model
+from epitomic.batch.pools import Pool, Threads
+from epitomic.batch.report import Report
+from epitomic.batch.result import Result
+from epitomic.batch.schedule import write_results
+from epitomic.blocks.task import Task
+from epitomic.datasets.guard import Inputs, check_output, check_place, check_store, local_path
+from epitomic.datasets.layout import Layout
+from epitomic.datasets.records import MODEL_SUFFIX, is_model
+from epitomic.datasets.refs import Location
+from epitomic.datasets.write import is_single_file
+from epitomic.errors import InputError
+from epitomic.model.checks import count
+from epitomic.model.source import Source
+
+
+def run_job(
+    job: Job, *, overwrite: bool = False, workers: int | None = None, scheduler: str | None = None
+) -> Report:
+    """Check a job, and do whatever part of it has not been done yet.
+
+    An image that fails is listed in the report and the others go on; anything else is raised.
+    Follow it with `epitomic.watching`, whose watcher may raise to stop it; it can then be resumed.
+    It runs on threads, on `workers` processes of one core each, or on a dask `scheduler`.
+    """
+    report, opening = Report(), _pool(workers, scheduler)
+    given = job.learn.init if job.learn else job.model
+    model = Model.open(given) if given else None
+    dataset, masks = _open_inputs(job, model, report)
+    found = [*dataset.found.images, *(masks.found.images if masks else ())]
+    _check_places(job, dataset, [*found, given] if given else found)
+    with ExitStack() as stack:
+        for output in job.outputs:
+            stack.enter_context(locked(local_path(output)))
+        learning = job.learn and Learning(job.learn, dataset, masks, model, overwrite, report)
+        if learning and not learning.is_current:
+            for step in job.steps:  # what is there came from another model
+                if step.verb != CONVERT:
+                    check_output(step.output, overwrite=overwrite)
+        pool = stack.enter_context(opening)
+        if learning:
+            learning.run(pool)
+            model = Model.open(learning.path)
+        for each in [Applying(step, dataset, model, overwrite, report) for step in job.steps]:
+            each.run(pool)
+    return report
+
+
+def write_task(
+    task: Task,
+    source: Source,
+    layout: Layout,
+    path: Location,
+    *,
+    provenance: Mapping[str, Any] | None = None,
+    inputs: Inputs = (),
+    overwrite: bool = False,
+) -> dict[str, Path]:
+    """Write a task's outputs for one NumPy, dask or zarr array as OME-Zarr; return their paths.
+
+    `layout` describes the array, and `inputs` are files to protect. Progress is as in `run_job`.
+    An array has no fingerprint, so this is never resumed.
+    """
+    target = local_path(path)
+    if is_single_file(target):
+        raise InputError(f"Cannot write {path}; end the name in .zarr.")
+    unique = {**(provenance or {}), "run": uuid.uuid4().hex}
+    result = Result.of(task, "The array", source, layout, target, unique)
+    check_place(target, inputs)
+    with locked(target):
+        check_store(target, overwrite=overwrite)
+        write_results(task, [result], Threads())
+    return {name: writer.path for name, writer in result.writers.items()}
+
+
+def _pool(workers: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:
+    if workers is None and not scheduler:
+        return nullcontext(Threads())
+    if workers is not None and scheduler:
+        raise InputError("Give either a number of workers or a scheduler, not both.")
+    try:
+        from epitomic.batch.cluster import open_cluster
+    except ImportError:
+        raise InputError("Workers need dask: pip install 'napari-epitome[cluster]'.") from None
+    return open_cluster(None if scheduler else count("workers", workers, 1), scheduler)
+
+
+def _open_inputs(job: Job, model: Model | None, report: Report) -> tuple[Dataset, Dataset | None]:
+    mask = job.learn.mask if job.learn else None
+    ndim = model.epitome.spatial_ndim if model and job.spatial_ndim is None else job.spatial_ndim
+    dataset = open_dataset(
+        job.inputs,
+        report,
+        exclude=[each for each in (*job.outputs, job.model, mask) if each],
+        axes=job.axes,
+        spatial_ndim=ndim,
+        labels=job.labels,
+    )
+    return dataset, open_dataset([mask], Report(), labels=True) if mask else None
+
+
+def _check_places(job: Job, dataset: Dataset, inputs: Inputs) -> None:
+    if job.learn and not is_model(job.learn.output):
+        raise InputError(f"Cannot write {job.learn.output}; end the name in {MODEL_SUFFIX}.")
+    for step in job.steps:
+        if is_single_file(local_path(step.output)) and dataset.found.is_collection:
+            raise InputError(f"{step.output} cannot hold a collection; end the name in .zarr.")
+    for one, other in itertools.permutations(job.outputs, 2):
+        if local_path(one).resolve().is_relative_to(local_path(other).resolve()):
+            raise InputError(f"Two steps write to {other}; give each an output of its own.")
+    for output in job.outputs:
+        check_place(output, inputs)

@@ -1,0 +1,117 @@
+"""Keep a pool busy with the pieces of many results, recording each piece as it is done."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+from epitomic.batch.pools import Piece, Pool
+from epitomic.batch.result import Result
+from epitomic.blocks.task import Task
+from epitomic.errors import InputError
+from epitomic.progress import report as progress
+
+Failure = Callable[[str, InputError], object]
+
+_WATCH_SECONDS = 0.2
+_BLOCKS_SHARE = 0.95  # of a large image's work; the rest is its pyramid
+
+
+def write_results(
+    task: Task | None, results: Sequence[Result], pool: Pool, on_failure: Failure | None = None
+) -> None:
+    """Write or resume each result. With `on_failure`, the others go on when an input fails."""
+    activity = task.activity if task else "Converting"
+    queue = _Queue(results, on_failure)
+    running: dict[Future[Any], tuple[_Underway, int]] = {}
+    with pool.serving(task) as submit:
+        while True:
+            for image, number, piece in itertools.islice(queue, max(0, pool.room() - len(running))):
+                running[submit(piece)] = image, number
+            progress(activity, queue.fraction if running else 1.0)
+            if not running:
+                return
+            for future in wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done:
+                queue.settle(*running.pop(future), future)
+
+
+class _Underway:
+    """One result's pieces, numbered through its stages, less those that its journal has."""
+
+    def __init__(self, result: Result) -> None:
+        self.result, self.failed, self.left = result, False, 0
+        stages = [[result.write_whole]] if result.is_small else result.stages()
+        done = b"" if result.is_small else self._resume()
+        numbers = itertools.count()
+        numbered = [[(next(numbers), piece) for piece in stage] for stage in stages]
+        self.stages = deque(
+            [(n, p) for n, p in each if not any(done[n : n + 1])] for each in numbered
+        )
+        self._blocks, self._pieces = len(stages[0]), next(numbers)
+        self.resumed = sum(self.worth(number) for number, flag in enumerate(done) if flag)
+
+    def worth(self, number: int) -> float:
+        """Return a piece's share of the result's pixels."""
+        if self._pieces == 1:
+            return self.result.size
+        if number < self._blocks:
+            return self.result.size * _BLOCKS_SHARE / self._blocks
+        return self.result.size * (1 - _BLOCKS_SHARE) / (self._pieces - self._blocks)
+
+    def record(self, number: int) -> None:
+        if number == self._pieces - 1:
+            self.result.journal.unlink(missing_ok=True)
+            return
+        with self.result.journal.open("r+b") as journal:
+            journal.seek(number)
+            journal.write(b"\1")
+
+    def _resume(self) -> bytes:
+        if self.result.main.status() != "unfinished" or not self.result.journal.exists():
+            self.result.create()
+            self.result.journal.touch()
+        return self.result.journal.read_bytes()
+
+
+class _Queue:
+    """Gives out the pieces that can run now, and begins another result only for want of any."""
+
+    def __init__(self, results: Sequence[Result], on_failure: Failure | None) -> None:
+        self._waiting, self._on_failure = deque(results), on_failure
+        self._ready: deque[tuple[_Underway, int, Piece]] = deque()
+        self._total, self._done = sum(result.size for result in results), 0.0
+
+    @property
+    def fraction(self) -> float:
+        return min(self._done / self._total, 1.0)
+
+    def __iter__(self) -> Iterator[tuple["_Underway", int, Piece]]:
+        while self._ready or self._waiting:
+            if not self._ready:
+                image = _Underway(self._waiting.popleft())
+                self._done += image.resumed
+                self._advance(image)
+            elif not (entry := self._ready.popleft())[0].failed:
+                yield entry
+
+    def settle(self, image: _Underway, number: int, future: Future[Any]) -> None:
+        try:
+            future.result()
+        except InputError as error:
+            if not self._on_failure:
+                raise
+            image.failed = True
+            self._on_failure(image.result.name, error)
+        else:
+            image.record(number)
+            image.left -= 1
+            self._advance(image)
+        self._done += image.worth(number)
+
+    def _advance(self, image: _Underway) -> None:
+        """Later stages go first, so that results are finished one after another."""
+        while not image.left and image.stages:
+            stage = image.stages.popleft()
+            image.left = len(stage)
+            self._ready.extendleft((image, number, piece) for number, piece in reversed(stage))

@@ -1,0 +1,62 @@
+"""The arguments that commands share, and flags made from a dataclass of options."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from epitomic.model.options import Option, describe
+
+
+def _flag(help: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT", help="Files, folders, globs or URLs of zarr.")
+]
+Output = Annotated[
+    str, _flag("OME-Zarr; or .tif or .png, for a single image.", "PATH", "--output", "-o")
+]
+ModelOutput = Annotated[str, _flag("The .epitome file to write.", "PATH", "--output", "-o")]
+Model = Annotated[str | None, _flag("An .epitome file.", "PATH", "--model", "-m")]
+Init = Annotated[str | None, _flag("An .epitome file to continue from.", "PATH")]
+Mask = Annotated[
+    str | None,
+    _flag("An image that is zero where pixels are left out, or a folder of one each.", "PATH"),
+]
+Axes = Annotated[str | None, _flag("Axes in the file's order, such as TCYX.", "LETTERS")]
+SpatialNdim = Annotated[
+    int | None, _flag("How many axes are spatial: 2 for frames or slices, 3 for volumes.", "N")
+]
+Labels = Annotated[bool, typer.Option("--labels", help="Read labels: a palette gives indices.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a different result that epitomic wrote.")
+]
+Workers = Annotated[int | None, _flag("Use N processes of one core each, not threads.", "N")]
+Scheduler = Annotated[str | None, _flag("Use a running dask scheduler.", "ADDRESS")]
+
+
+def with_options(command: Callable[..., None], options: type) -> Callable[..., None]:
+    """Replace a command's `**options` by a flag for each option, which is None if not given."""
+    signature = inspect.signature(command)
+    own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    flags = [_parameter(option) for option in describe(options)]
+    vars(command)["__signature__"] = signature.replace(parameters=[*own, *flags])
+    command.__annotations__ |= {flag.name: flag.annotation for flag in flags}
+    return command
+
+
+def _parameter(option: Option) -> inspect.Parameter:
+    """Values stay text: a job checks them, in the same way as those of a job file."""
+    default = "" if option.default is None else f" Default: {option.default}."
+    if option.is_switch:
+        annotation: Any = Annotated[bool, typer.Option(help=option.help)]
+    else:
+        flag = _flag(option.help + default, "|".join(option.choices) or "VALUE")
+        annotation = Annotated[str | None, flag]
+    start = option.default if option.is_switch else None
+    return inspect.Parameter(
+        option.name, inspect.Parameter.KEYWORD_ONLY, default=start, annotation=annotation
+    )

@@ -1,0 +1,89 @@
+"""The `epitomic` command. Nothing heavy is imported until a command runs."""
+
+import logging
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from epitomic.cli import flags, jobs
+from epitomic.cli.console import warn
+from epitomic.errors import InputError
+from epitomic.model.options import LearnOptions
+from epitomic.tasks.catalog import TASKS
+
+
+class _OneLineErrors(TyperGroup):
+    def main(self, *args: Any, **options: Any) -> Any:
+        logging.getLogger().addHandler(logging.NullHandler())  # decoders log what they then raise
+        status, options["standalone_mode"] = 1, False
+        try:
+            status = super().main(*args, **options) or 0
+        except typer.TyperException as error:
+            warn(f"Error: {error.format_message()}")
+            status = 2
+        except InputError as error:
+            warn(f"Error: {error}")
+        except OSError as error:
+            where = f": {error.filename}" if error.filename else ""
+            warn(f"Error: {error.strerror or error}{where}.")
+        except MemoryError:
+            warn("Error: Out of memory; use fewer workers or a smaller epitome.")
+        sys.exit(status)
+
+
+def overview(context: typer.Context) -> None:
+    """Learn a tiny image that holds every texture of your images, and put it to work."""
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+
+
+def info(
+    paths: flags.Inputs,
+    axes: flags.Axes = None,
+    spatial_ndim: flags.SpatialNdim = None,
+    labels: flags.Labels = False,
+) -> None:
+    """Show how images will be read, or what an .epitome file holds."""
+    from epitomic.cli.info import show
+
+    show(paths, axes=axes, spatial_ndim=spatial_ndim, labels=labels)
+
+
+def demo() -> None:
+    """Learn from a sample image, and draw the results in epitome-demo.png."""
+    from epitomic.cli.demo import write_demo
+
+    write_demo()
+
+
+def view(
+    paths: Annotated[list[str] | None, typer.Argument(metavar="PATH")] = None,
+    axes: flags.Axes = None,
+) -> None:
+    """Open napari with the plugin docked, and any images or .epitome files."""
+    from epitomic.cli.view import open_viewer
+
+    open_viewer(paths or [], axes)
+
+
+def make_app() -> typer.Typer:
+    made = typer.Typer(
+        cls=_OneLineErrors,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+    )
+    made.callback(invoke_without_command=True)(overview)
+    made.command()(flags.with_options(jobs.learn, LearnOptions))
+    for verb, entry in TASKS.items():
+        command = flags.with_options(jobs.task_command(verb), entry.options)
+        made.command(verb, help=entry.help, short_help=entry.help)(command)
+    for command in (jobs.run, jobs.convert, info, view, demo):
+        made.command(short_help=command.__doc__)(command)
+    return made
+
+
+app = make_app()
