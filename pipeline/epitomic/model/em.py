@@ -58,11 +58,16 @@ def statistics(
     weight: Array,
     log_base: float,
     stride: Triple = (1, 1, 1),
+    sharpness: float = 1.0,
 ) -> Statistics:
-    """Return the statistics of a group of sizes, whose largest patches count `weight` times."""
+    """Return the statistics of a group of sizes, whose largest patches count `weight` times.
+
+    A `sharpness` under one softens the choice of tessellation; the log-likelihood is then a bound.
+    """
     zero, sizes = Statistics.zero(estimate), [atlas.patch for atlas in atlases]
     prior = estimate.tessellation_prior[group, group]
-    weighing = weigh(sizes, stride, prior, [each.log_sum for each in passes], weight)
+    whole = [each.log_sum for each in passes]
+    weighing = weigh(sizes, stride, prior, [sharpness * each for each in whole], weight)
     sums, usage, choices = zero.sums, zero.usage, zero.choices
     choices[group, group] = weighing.counts
     for at, atlas, each, shares in zip(
@@ -72,6 +77,8 @@ def statistics(
         sums += block.counted(atlas, landed, used)
         at += used.reshape(-1, *at.shape).sum(0)
     log_likelihood = (weighing.log_evidence * weight).sum() + log_base
+    for each, shares in zip(whole, weighing.weights, strict=True):
+        log_likelihood += (1 - sharpness) * (each * shares).sum()
     return Statistics(sums, usage, choices, log_likelihood, weight.sum(dtype=float))
 
 

@@ -29,6 +29,8 @@ _IDLE = 0.05  # of the average usage; anything less counts as this much
 _LOOK_AHEAD = 0.9  # EM creeps, so each E-step is taken this many steps further on
 _INERTIA = 1.0  # each pixel's own moments count as this many observations
 _OVERLAP = 64  # patches over each pixel; larger patches than 8×8 are taken on a coarser grid
+_DECIDING = 16  # a tessellation is chosen as if its patch had this many values, in the end
+_SLOW_COOLING = 0.88
 _PARTS = 16
 
 
@@ -88,6 +90,7 @@ class FastEM:
         self._passes = [_SearchPass(atlas, block, sample.stride) for atlas in atlases]
         self._block, self._density, self._group, self._heat = block, density, group, heat
         self._blind_to = with_offset(density).brighter if len(block.terms) > 1 else None
+        self._channels = sample.tiles.shape[4]
         self._earlier: Array | None = None
         self._seeds: list[Seeds] = []
 
@@ -113,6 +116,7 @@ class FastEM:
             self._weight,
             self._log_base,
             self._stride,
+            self._tessellation_sharpness(iteration),
         )
         return replace(
             found,
@@ -120,6 +124,13 @@ class FastEM:
             usage=np.stack([_between_grid(usage, self._stride) for usage in found.usage]),
             log_likelihood=found.log_likelihood - (found.usage[self._group] * steering).sum(),
         )
+
+    def _tessellation_sharpness(self, iteration: int) -> float:
+        """Left to their posterior, small blocks win at once, and large ones organise nothing."""
+        if len(self._passes) == 1:
+            return 1.0
+        values = prod(self._passes[0].atlas.patch) * self._channels
+        return min(1, _DECIDING / values / (1 + _DECIDING * self._heat * _SLOW_COOLING**iteration))
 
     def _look_ahead(self, moments: Array) -> Array:
         earlier, self._earlier = self._earlier, moments

@@ -14,7 +14,7 @@ from epitomic.model.pages import Pages
 from epitomic.model.source import padded
 from epitomic.progress import report
 
-_TILE = {1: (128,), 2: (16, 16), 3: (8, 8, 8)}  # patches along each axis
+_TILE = {1: (128,), 2: (16, 16), 3: (8, 8, 8)}  # patches along each axis, or two patches' sides
 _VALUES_TO_READ = 2**25
 _MOST_VALUES = 2**25
 _GOLDEN = (5**0.5 - 1) / 2
@@ -39,7 +39,9 @@ def draw_sample(pages: Pages, n_patches: int, stride: Triple, rng: np.random.Gen
     """Return tiles that hold about `n_patches` patches at a stride of one, or all there are."""
     patch, channels = triple(pages.patch), pages.sources[0].channels
     largest = np.max([triple(source.space) for source in pages.sources], axis=0)
-    span = np.minimum(np.maximum(triple(_TILE[len(pages.patch)]), patch), corners(largest, patch))
+    span = np.minimum(
+        np.maximum(triple(_TILE[len(pages.patch)]), 2 * np.array(patch)), corners(largest, patch)
+    )
     span = -(-span // stride) * stride
     step, size = triple(tuple(span)), triple(tuple(span - stride + patch))
     wanted = max(1, min(-(-n_patches // prod(step)), _MOST_VALUES // (prod(size) * channels)))

@@ -4,13 +4,13 @@ from itertools import product
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple
-from epitomic.kernels.threads import split
+from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.model.densities import Density
 from epitomic.model.scoring import Block
 
 _NOISE = 0.02  # of a random pixel goes into each of the epitome's
 _BLEND = 0.1  # of the data's overall moments go into a crop, which widens its variance
+_SPACING = 0.75  # between crops, as a share of their side
 _CHOICE = 8  # tiles to choose among for each piece of a quilt
 _MOST_RIVALS = 64  # pieces that are compared for one place
 _VISIBLE = 1e-3  # the squared step between neighbours that counts as detail
@@ -24,22 +24,24 @@ def faint_noise(density: Density, block: Block, shape: Triple, rng: np.random.Ge
 
 
 def quilt(density: Density, block: Block, shape: Triple, rng: np.random.Generator) -> Array:
-    """Return crops of the sampled tiles, each laid where it best fits its neighbours.
+    """Return overlapping crops of the sampled tiles, each laid where it fits best.
 
     Structures start whole, which saves the slow iterations in which they grow out of noise.
     """
-    features, there, average = block.features, block.there, _average(block)
-    regions = _pieces(shape, there.shape[1:])
-    most = _CHOICE * len(regions)
-    chosen = rng.permutation(_varied(density.centres(features[:most]), there[:most], len(regions)))
+    size = triple(tuple(np.minimum(block.there.shape[1:], shape)))
+    places, average = _places(shape, size), _average(block)
+    first = (slice(_CHOICE * len(places)), *map(slice, size))
+    features, there = block.features[first], block.there[first]
+    chosen = rng.permutation(_varied(density.centres(features), there, len(places)))
     blended = (1 - _BLEND) * features[chosen] + _BLEND * average
     crops = list(np.where(there[chosen, ..., None], blended, average))
-    moments = np.full((*shape, len(average)), np.nan)
-    for region in regions:
-        corner = tuple(slice(part.stop - part.start) for part in region)
-        rivals = np.stack([crop[corner] for crop in crops[:_MOST_RIVALS]])
-        best = int(_seams(density.centres(rivals), density.centres(moments), region).argmin())
-        moments[region] = crops.pop(best)[corner]
+    fade = np.einsum("z,y,x->zyx", *(np.hanning(side + 2)[1:-1] for side in size))[..., None]
+    moments, weight = np.zeros((*shape, len(average))), np.zeros((*shape, 1))
+    for place in places:
+        misfit = density.centres(crops[:_MOST_RIVALS] - moments[place]) * (weight[place] > 0)
+        best = crops.pop(int((misfit**2).sum((1, 2, 3, 4)).argmin()))
+        weight[place] += fade
+        moments[place] += (best - moments[place]) * fade / weight[place]
     return density.floored(moments)
 
 
@@ -47,9 +49,13 @@ def _average(block: Block) -> Array:
     return np.asarray(np.einsum("tzyxf->f", block.features, dtype=float) / block.there.sum())
 
 
-def _pieces(shape: Triple, largest: tuple[int, ...]) -> list[tuple[slice, ...]]:
-    cuts = (split(size, -(-size // side)) for size, side in zip(shape, largest, strict=True))
-    return list(product(*cuts))
+def _places(shape: Triple, size: Triple) -> list[tuple[Array, ...]]:
+    """Return the index on the torus of each of some evenly spaced crops that cover it."""
+    runs = []
+    for length, side in zip(shape, size, strict=True):
+        count = -(-length // max(1, round(side * _SPACING)))
+        runs.append([(length * i // count + np.arange(side)) % length for i in range(count)])
+    return [np.ix_(*run) for run in product(*runs)]
 
 
 def _varied(tiles: Array, there: Array, count: int) -> Array:
@@ -61,13 +67,3 @@ def _varied(tiles: Array, there: Array, count: int) -> Array:
     order = tiles.mean(within).argsort(kind="stable")
     ends = np.cumsum(weight[order])
     return np.asarray(order[np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])])
-
-
-def _seams(rivals: Array, laid: Array, region: tuple[slice, ...]) -> Array:
-    """Return each rival's squared difference from what already lies around a region."""
-    cost = np.zeros(len(rivals))
-    for axis, part in enumerate(region):
-        for outside, edge in ((part.start - 1, 0), (part.stop % laid.shape[axis], -1)):
-            border = laid[(*region[:axis], outside, *region[axis + 1 :])]
-            cost += np.nansum((rivals.take(edge, axis + 1) - border) ** 2, axis=(1, 2, 3))
-    return cost
