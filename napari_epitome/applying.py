@@ -1,6 +1,7 @@
 """An epitome applied to an image: the arrays in a worker, then their layers."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ class Applied:
     """Arrays with the axes of the image's layers; they are lazy if the image is."""
 
     reading: Reading
-    reconstructions: list[ArrayLike]
+    reconstructions: list[ArrayLike]  # one for each layer, or one in all of gradients or edges
+    look: dict[str, Any]  # how those differ from the image's appearance
     position: ArrayLike
     mapping: ArrayLike
     likelihood: ArrayLike
@@ -31,9 +33,7 @@ class Applied:
 def apply(epitome: ep.Epitome, reading: Reading, source: Source) -> Applied:
     """Match and reconstruct an image, every pixel of it, whatever its mask."""
     source = Source(source.array, source.axes)
-    found, rebuilt = ep.match(source, epitome), ep.reconstruct(source, epitome)
-    if reading.rgb:
-        rebuilt = as_colour(rebuilt, source.array.dtype)
+    found = ep.match(source, epitome)
     colours = ep.position_colors(found.position, epitome.shape)
     position, mapping, likelihood = (
         reading.per_pixel(centred(per_patch, source.shape))
@@ -41,34 +41,51 @@ def apply(epitome: ep.Epitome, reading: Reading, source: Source) -> Applied:
     )
     patch = np.subtract(source.shape, found.log_likelihood.shape)[-epitome.spatial_ndim :] + 1
     limits = value_range(_sample(found.log_likelihood), 1)
-    images = reading.like_layers(rebuilt)
-    return Applied(reading, images, position, mapping, likelihood, limits, tuple(patch))
+    images, look = _reconstruct(epitome, reading, source)
+    return Applied(reading, images, look, position, mapping, likelihood, limits, tuple(patch))
 
 
 def show_applied(viewer: Any, applied: Applied) -> None:
     """Lay the results over the image. Only the reconstruction shows at first."""
-    images, limits = applied.reading.layers, applied.likelihood_range
-    heat = {"colormap": "inferno", "contrast_limits": limits}
+    first, *others = images = applied.reading.layers
+    for image, data in zip_longest(images, applied.reconstructions):
+        blending = "translucent_no_depth" if image is first else "additive"  # the first hides
+        look = appearance(image) | applied.look | {"blending": blending}
+        rebuilt = [] if data is None else [over(image, "reconstruction", data, **look)]
+        show(viewer, _group(image, "reconstruction"), rebuilt)
+    heat = {"colormap": "inferno", "contrast_limits": applied.likelihood_range}
     maps = [
-        over(images[0], "mapping", applied.mapping, rgb=True, visible=False),
-        over(images[0], "likelihood", applied.likelihood, visible=False, **heat),
+        over(first, "mapping", applied.mapping, rgb=True, visible=False),
+        over(first, "likelihood", applied.likelihood, visible=False, **heat),
     ]
-    for index, (image, data) in enumerate(zip(images, applied.reconstructions, strict=True)):
-        blending = "additive" if index else "translucent_no_depth"  # the first hides the image
-        rebuilt = over(image, "reconstruction", data, blending=blending, **appearance(image))
-        show(viewer, applied_group(image), [rebuilt])
-    for image in images:
-        show(viewer, applied_group(image, "maps"), maps if image is images[0] else [])
+    show(viewer, _group(first, "maps"), maps)
+    for image in others:
+        show(viewer, _group(image, "maps"), [])
 
 
 def clear_applied(viewer: Any, image: Layer) -> None:
     """Remove the results over an image."""
-    for group in (applied_group(image), applied_group(image, "maps")):
-        show(viewer, group, [])
+    for part in ("reconstruction", "maps"):
+        show(viewer, _group(image, part), [])
 
 
-def applied_group(image: Layer, part: str = "reconstruction") -> str:
+def _group(image: Layer, part: str) -> str:
     return f"{part} of {image.unique_id}"
+
+
+def _reconstruct(
+    epitome: ep.Epitome, reading: Reading, source: Source
+) -> tuple[list[ArrayLike], dict[str, Any]]:
+    """Return the image as it is rebuilt; for gradients and edges, their strength."""
+    rebuilt = ep.reconstruct(source, epitome)
+    if epitome.measurement.name == "raw":
+        rebuilt = as_colour(rebuilt, source.array.dtype) if reading.rgb else rebuilt
+        return reading.like_layers(rebuilt), {}
+    if rebuilt.ndim > len(source.shape):
+        axis = source.axes.channel_axis
+        rebuilt = np.linalg.norm(rebuilt, axis=-1 if axis is None else axis)
+    look = {"rgb": False, "contrast_limits": value_range(_sample(rebuilt))}
+    return [reading.per_pixel(rebuilt)], look
 
 
 def _sample(values: ArrayLike) -> ArrayLike:

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QComboBox,
-    QFormLayout,
     QHBoxLayout,
     QLabel,
     QPushButton,
     QSizePolicy,
+    QVBoxLayout,
     QWidget,
 )
 
-_LABEL_WIDTH = 84  # one column of labels through all the forms of a widget
+_LABEL_WIDTH = 100  # one column of labels through all the forms of a widget
 
 
 class Note(QLabel):
@@ -39,24 +39,26 @@ class Rows(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._form = QFormLayout(self)
-        self._form.setContentsMargins(0, 0, 0, 0)
-        self._form.setVerticalSpacing(4)
-        self._form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        self._column = QVBoxLayout(self)
+        self._column.setContentsMargins(0, 0, 0, 0)
+        self._column.setSpacing(5)
 
     def add(self, label: str, control: QWidget, *extras: QWidget) -> None:
         """Add a row, whose label shares the first control's tooltip."""
         title = QLabel(label)
         title.setToolTip(control.toolTip())
-        title.setMinimumWidth(_LABEL_WIDTH)
+        title.setFixedWidth(_LABEL_WIDTH)
+        title.setWordWrap(True)
         line = QHBoxLayout()
+        line.setSpacing(4)
+        line.addWidget(title)
         line.addWidget(control, 1)
         for extra in extras:
             line.addWidget(extra)
-        self._form.addRow(title, line)
+        self._column.addLayout(line)
 
     def add_wide(self, control: QWidget) -> None:
-        self._form.addRow(control)
+        self._column.addWidget(control)
 
 
 def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:

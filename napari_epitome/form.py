@@ -4,10 +4,9 @@ import re
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, LineEdit
-from superqt import QCollapsible
 
 from epitomic.model.options import Option, describe
-from napari_epitome.controls import Rows
+from napari_epitome.controls import Rows, button
 
 
 class OptionForm(Rows):
@@ -17,17 +16,16 @@ class OptionForm(Rows):
         super().__init__()
         self._options = describe(options)
         self.fields = {option.name: _control(option) for option in self._options}
-        folded = Rows()
+        self._folded = Rows()
         for option in self._options:
-            (folded if option.advanced else self).add(option.label, self.fields[option.name].native)
-        self.advanced = QCollapsible("Advanced")
-        self.advanced.setToolTip("Options that rarely need changing.")
-        self.advanced.setDuration(0)
-        self.advanced.addWidget(folded)
-        for part in (self.advanced, self.advanced.content()):
-            part.layout().setContentsMargins(0, 0, 0, 0)
-        if any(option.advanced for option in self._options):
-            self.add_wide(self.advanced)
+            rows = self._folded if option.advanced else self
+            rows.add(option.label, self.fields[option.name].native)
+        self.advanced = button("▸ Advanced", "Options that rarely need changing.", self._fold)
+        self.advanced.setStyleSheet("text-align: left; background: transparent")
+        self.add_wide(self.advanced)
+        self.add_wide(self._folded)
+        self._folded.hide()
+        self.advanced.setHidden(not any(option.advanced for option in self._options))
 
     def values(self) -> dict[str, Any]:
         """Return the keyword arguments that the form stands for."""
@@ -37,6 +35,10 @@ class OptionForm(Rows):
         """Call an option that a message begins with by its label."""
         labels = {option.name: option.label for option in self._options}
         return re.sub(r"^\w+", lambda word: labels.get(word[0], word[0]), message)
+
+    def _fold(self) -> None:
+        self._folded.setVisible(self._folded.isHidden())
+        self.advanced.setText("▸ Advanced" if self._folded.isHidden() else "▾ Advanced")
 
 
 def _control(option: Option) -> Any:

@@ -13,6 +13,7 @@ from itertools import product
 from math import dist, prod
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
 from epitomic.kernels.arrays import Array
@@ -121,6 +122,9 @@ class GradualArray:
 
 def gradual_levels(array: ArrayLike, ndim: int) -> list[GradualArray]:
     """Return a pyramid for a layer with `ndim` axes. Its coarse levels are only ever sketches."""
+    if array.shape[ndim:] == (3,) and array.dtype == np.uint8:  # so that blanks are see-through
+        alpha = [(0, 0)] * ndim + [(0, 1)]
+        array = da.pad(array, alpha, constant_values=255).rechunk({ndim: -1})
     chunks, plane = Chunks(array), (ndim - 2, ndim - 1)
     levels, step = [GradualArray(chunks, (1,) * array.ndim)], 1
     while max(levels[-1].shape[axis] for axis in plane) > _LARGEST_PLANE:

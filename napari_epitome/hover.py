@@ -15,14 +15,14 @@ from napari_epitome.reading import Layer
 from napari_epitome.results import Result, placement, show
 
 _GROUP = "hover"
-_EDGE, _INSIDE = (0, 255, 255, 255), (0, 255, 255, 40)
+_EDGE, _INSIDE = (0, 255, 255, 255), (0, 255, 255, 90)
 _RETRY_MS = 100
 
 
 def footprint(shape: Shape, patch: Shape, corner: Sequence[int]) -> Array:
     """Return an RGBA plane with a patch outlined, wrapping round a torus of `shape`."""
     marks = np.zeros((*shape, 4), np.uint8)
-    box = marks[tuple(map(slice, patch))]
+    box: Any = marks[tuple(map(slice, patch))]
     box[...] = _EDGE
     box[(..., *[slice(1, -1)] * min(len(patch), 2), slice(None))] = _INSIDE
     return flat(np.roll(marks, corner, tuple(range(len(shape)))), len(shape))

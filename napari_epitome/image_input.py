@@ -26,13 +26,13 @@ class ImageInput(Rows):
         self.letters.setToolTip(
             "A letter for each axis: T (time), I (other frames), Z, Y, X and C (channels)."
         )
-        self.letters.setMinimumWidth(64)
+        self.letters.setMinimumWidth(56)
         self.patches = choice(
-            "2-D patches treat a stack frame by frame. 3-D patches also span depth or time.",
+            "2-D patches treat a stack frame by frame. 3-D ones also span depth, or a video's time.",
             "2-D frames",
-            "3-D / space-time",
+            "3-D volumes",
         )
-        self.patches.setMinimumContentsLength(11)
+        self.patches.setMinimumContentsLength(9)
         self.summary = Note()
         self._several = Rows()
         self._several.add("Treat as", self.together)
@@ -60,7 +60,7 @@ class ImageInput(Rows):
 
     def suit(self, spatial_ndim: int) -> None:
         """Read the images as an epitome with so many axes needs, if they can be."""
-        self.patches.setCurrentIndex(spatial_ndim == 3 and self.patches.isEnabled())
+        self.patches.setCurrentIndex(spatial_ndim == 3 and self.patches.isEnabledTo(self))
 
     def _follow_images(self) -> None:
         ticked = self.images.ticked
@@ -85,5 +85,5 @@ class ImageInput(Rows):
         except InputError as error:
             self.summary.say(str(error), error=bool(self.images.ticked))
         else:
-            more = f"; and {len(others)} more" if others else ""
+            more = f" (and {len(others)} more)" if others else ""
             self.summary.say(f"Read as {first.describe()}{more}.")

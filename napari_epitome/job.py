@@ -52,6 +52,11 @@ class Job(logging.Handler):
             raise _Cancelled
         self.calls.put(partial(function, *arguments))
 
+    def post_if_idle(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Post a preview, which is dropped while the main thread is behind."""
+        if self.cancelled or self.calls.empty():
+            self.post(function, *arguments)
+
     def emit(self, record: logging.LogRecord) -> None:
         self.status = (record.getMessage(), None)
 

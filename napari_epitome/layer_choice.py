@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from napari.layers import Image
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import Qt, Signal  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from napari_epitome.controls import Rows, choice
@@ -84,7 +84,7 @@ class ImageList(QListWidget):
             item.setCheckState(states.Checked if layer in layers else states.Unchecked)
             self.addItem(item)
         row = max(self.sizeHintForRow(0), self.fontMetrics().height())
-        self.setFixedHeight(row * min(max(self.count(), 1), _MOST_ROWS) + 8)
+        self.setFixedHeight(row * min(max(self.count(), 1), _MOST_ROWS) + 4)
         self.changed.emit()
 
     def _images(self) -> list[Layer]:

@@ -12,7 +12,7 @@ from napari_epitome.files import SUFFIX
 from napari_epitome.layer_choice import LayerChoice
 from napari_epitome.panels import MODEL, file_panels
 from napari_epitome.reading import Layer
-from napari_epitome.results import group_of, show
+from napari_epitome.results import TAG, group_of, show
 from napari_epitome.run_bar import RunBar
 
 _FILTER = f"Epitomes (*{SUFFIX})"
@@ -44,9 +44,9 @@ class ModelPicker(LayerChoice):
 
     def _first_panels(self) -> list[Layer]:
         first: dict[str | None, Layer] = {}
-        for layer in self._viewer.layers:
-            if MODEL in layer.metadata:
-                first.setdefault(group_of(layer), layer)
+        shown = [layer for layer in self._viewer.layers if MODEL in layer.metadata]
+        for layer in sorted(shown, key=lambda layer: "mean" not in layer.metadata[TAG][1]):
+            first.setdefault(group_of(layer), layer)
         return list(first.values())
 
     def _ask_to_open(self) -> None:

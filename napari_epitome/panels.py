@@ -41,8 +41,7 @@ def panels(epitome: Epitome, title: str, images: Sequence[Layer] = ()) -> list[l
     variance = epitome.variance.reshape(*epitome.shape, -1).mean(-1)
     maps = [("variance", variance, "magma"), ("usage", epitome.usage, "viridis")]
     column = [_means(epitome, images)] + [
-        [Result(role, flat(a, ndim), {"colormap": colormap, "contrast_limits": value_range(a, 1)})]
-        for role, a, colormap in maps
+        [Result(role, flat(a, ndim), _own_look(a, colormap, 1))] for role, a, colormap in maps
     ]
     return [
         [_with(each, name=f"{title} {each.role}", metadata={MODEL: epitome}) for each in panel]
@@ -50,57 +49,66 @@ def panels(epitome: Epitome, title: str, images: Sequence[Layer] = ()) -> list[l
     ]
 
 
-def arranged(
-    column: list[list[Result]], image: Layer | None = None, taken: Sequence[Layer] = ()
+def file_panels(path: Path) -> tuple[str, list[Result]]:
+    """Return a new group, and the layers of a saved epitome, left of where images begin."""
+    column = panels(load(path), path.stem)
+    left = -_PITCH * column[0][0].data.shape[1]
+    return f"file {uuid4()}", _stacked(column, np.ones(2), 0, left)
+
+
+def beside(viewer: Any, group: str, column: list[list[Result]], image: Layer) -> list[Result]:
+    """Put a group's panels to the right of an image, and clear of other epitomes."""
+    height, width = column[0][0].data.shape[:2]
+    (top, _), (bottom, right) = image.extent.world[:, -2:]
+    pixel = image.extent.step[-2:]
+    room = (bottom - top + pixel[0]) / ((2 * _PITCH + 1) * height * pixel[0])
+    step = pixel * (1 if 0.75 < room < 2 else room)  # the image's own scale, if that looks well
+    gap = (_PITCH - 1) * width * step[1] + (step[1] + pixel[1]) / 2
+    left = right + gap
+    others = [each for each in viewer.layers if MODEL in each.metadata and group_of(each) != group]
+    for start, stop in sorted(tuple(each.extent.world[:, -1]) for each in others):
+        if start < left + width * step[1] and left <= stop:
+            left = stop + gap
+    return _stacked(column, step, top + (step[0] - pixel[0]) / 2, left, units=image.units[-2:])
+
+
+def _stacked(
+    column: list[list[Result]], step: Array, top: float, left: float, **settings: Any
 ) -> list[Result]:
-    """Put the panels to the right of an image, clear of `taken`; without one, left of zero."""
-    size = np.array(column[0][0].data.shape[:2])
-    step, top, left, units = np.ones(2), 0.0, -_PITCH * size[1], {}
-    if image is not None:
-        (top, _), (bottom, right) = image.extent.world[:, -2:]
-        step, units = image.extent.step[-2:], {"units": image.units[-2:]}
-        step = step * max(1, (bottom - top) // (3 * _PITCH * size[0] * step[0]))
-        gap, width = (_PITCH - 1) * size[1] * step[1] + step[1], size[1] * step[1]
-        top, left = top + (step[0] - image.extent.step[-2]) / 2, right + gap
-        for start, stop in sorted(tuple(layer.extent.world[:, -1]) for layer in taken):
-            left = stop + gap if start < left + width and left <= stop else left
+    pitch = _PITCH * column[0][0].data.shape[0] * step[0]
     return [
-        _with(each, scale=step, translate=(top + row * _PITCH * size[0] * step[0], left), **units)
+        _with(each, scale=step, translate=(top + row * pitch, left), **settings)
         for row, panel in enumerate(column)
         for each in panel
     ]
 
 
-def file_panels(path: Path) -> tuple[str, list[Result]]:
-    """Return a new group, and the layers of a saved epitome."""
-    return f"file {uuid4()}", arranged(panels(load(path), path.stem))
-
-
-def beside(viewer: Any, group: str, column: list[list[Result]], image: Layer) -> list[Result]:
-    """Put a group's panels beside an image, and clear of other epitomes."""
-    others = [each for each in viewer.layers if MODEL in each.metadata and group_of(each) != group]
-    return arranged(column, image, others)
-
-
 def _means(epitome: Epitome, images: Sequence[Layer]) -> list[Result]:
     mean = flat(epitome.mean.reshape(*epitome.shape, -1), epitome.spatial_ndim)
-    limits, channels = {"contrast_limits": value_range(mean)}, epitome.channels
+    if epitome.density.name == "categorical":  # its channels are the probabilities of classes
+        return [Result("mean", mean.argmax(-1), _own_look(np.arange(epitome.channels), "viridis"))]
+    channels, raw = epitome.channels, epitome.measurement.name == "raw"
+    images = images if raw else ()  # gradients look like no image
     if images and images[0].rgb:
         return [Result("mean", as_colour(mean, images[0].dtype), appearance(images[0]))]
-    if not images and channels == 3:  # a file does not say what its channels are
+    if raw and not images and channels == 3:  # a file does not say what its channels are
         return [Result("mean", _stretched(mean), {"rgb": True})]
     looks = [appearance(image) for image in images]
     if channels == 1:
-        return [Result("mean", mean[..., 0], looks[0] if looks else limits)]
+        return [Result("mean", mean[..., 0], looks[0] if looks else _own_look(mean, "gray"))]
     if len(looks) != channels:
         looks = [
-            {"colormap": colormap, "contrast_limits": value_range(mean[..., channel])}
+            _own_look(mean[..., channel], colormap)
             for channel, colormap in zip(range(channels), cycle(_COLORMAPS))
         ]
     return [
         Result(f"mean {at + 1}", mean[..., at], look | {"blending": "additive"})
         for at, look in enumerate(looks)
     ]
+
+
+def _own_look(values: Array, colormap: str, clip: float = 0) -> dict[str, Any]:
+    return {"colormap": colormap, "contrast_limits": value_range(values, clip)}
 
 
 def _stretched(mean: Array) -> Array:

@@ -110,7 +110,7 @@ def letters_of(layer: Layer) -> str:
     for letter in "XY":
         if letter not in named and "I" in named:
             named[len(named) - 1 - named[::-1].index("I")] = letter
-    return "".join(named) + "C" * layer.rgb
+    return "".join(named) + "C" * bool(layer.rgb)
 
 
 def full_data(layer: Layer) -> ArrayLike:

@@ -13,7 +13,7 @@ from napari_epitome.gradual import gradual_levels
 from napari_epitome.reading import Layer
 
 TAG = "epitomic"  # the key, in a layer's metadata, of its group and role
-_KEPT = {"name", "visible", "opacity", "blending", "colormap", "rgb"}  # as the user left them
+_KEPT = {"name", "visible", "opacity", "blending", "colormap"}  # as the user left them
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def show(viewer: Any, group: str, results: Sequence[Result]) -> list[Layer]:
     selected, old = list(viewer.layers.selection), members(viewer, group)
     layers = [_put(viewer, group, result, old.pop(result.role, None)) for result in results]
     for stale in old.values():
-        viewer.layers.remove(stale)
+        _remove(viewer, stale)
     selected = [layer for layer in selected if layer in viewer.layers]
     if selected and set(selected) != set(viewer.layers.selection):
         viewer.layers.selection = selected
@@ -74,8 +74,16 @@ def _put(viewer: Any, group: str, result: Result, old: Layer | None) -> Layer:
         _update(old, result.data, keywords)
         return old
     index = viewer.layers.index(old)
-    viewer.layers.remove(old)
+    _remove(viewer, old)
     return _add(viewer, result, keywords | {"name": old.name, "visible": old.visible}, index)
+
+
+def _remove(viewer: Any, layer: Layer) -> None:
+    # napari frees a layer's buffers in whichever OpenGL context is current. If that is not the
+    # canvas's, and a new layer is the first to be drawn next, the driver crashes.
+    if isinstance(viewer, napari.Viewer):
+        viewer.window._qt_viewer.canvas.native.makeCurrent()
+    viewer.layers.remove(layer)
 
 
 def _can_hold(layer: Layer, result: Result) -> bool:
@@ -92,6 +100,7 @@ def _update(layer: Layer, data: ArrayLike, keywords: dict[str, Any]) -> None:
     if "contrast_limits" in keywords:
         layer.contrast_limits_range = keywords["contrast_limits"]
     layer.metadata = keywords.pop("metadata")
+    keywords.pop("rgb", None)  # which cannot change
     for name, value in keywords.items():
         now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
         if name not in _KEPT and not np.array_equal(now, value):  # each change redraws

@@ -1,4 +1,4 @@
-"""What every widget of the plugin is: images, its own controls, and a run bar that stays in view."""
+"""The frame of every widget: images, its own controls, and a run bar that stays in view."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ class TaskWidget(QWidget):
         self._controls = QWidget()
         self._column = QVBoxLayout(self._controls)
         self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.addStretch()
+        self._column.addStretch(1)
         scroll = QScrollArea()
         scroll.setWidget(self._controls)
         scroll.setWidgetResizable(True)

@@ -1,0 +1,62 @@
+"""The layers of one epitome during a run: they follow it live, and go back if it is stopped."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from epitomic.model.epitome import Epitome
+from napari_epitome.panels import MODEL, beside, panels
+from napari_epitome.reading import Layer, Reading
+from napari_epitome.results import TAG, members, show
+
+
+class PanelGroup:
+    """The panels that `panel` is one of; without it, those learned from the first image."""
+
+    def __init__(
+        self, viewer: Any, readings: Sequence[Reading], panel: Layer | None = None
+    ) -> None:
+        self._viewer, self.readings = viewer, readings
+        self._image = readings[0].layers[0]
+        self._group, self._title = f"epitome of {self._image.unique_id}", self._image.name
+        if panel is not None:
+            self._group, role = panel.metadata[TAG]
+            self._title = panel.name.removesuffix(f" {role}")
+        shown = [layer.metadata[MODEL] for layer in members(viewer, self._group).values()]
+        self._kept: Epitome | None = shown[0] if shown else None
+        self._previewing = self._fitted = False
+
+    def preview(self, epitome: Epitome) -> None:
+        self._previewing = True
+        self._show(epitome)
+
+    def keep(self, epitome: Epitome) -> Layer:
+        """Show a finished epitome, and return the layer of its mean."""
+        self._kept, self._previewing = epitome, False
+        return self._show(epitome)
+
+    def revert(self) -> None:
+        """Put back what a preview replaced, unless the user has deleted it all."""
+        if not (self._previewing and members(self._viewer, self._group)):
+            return
+        if self._kept:
+            self.keep(self._kept)
+        else:
+            show(self._viewer, self._group, [])
+
+    def _show(self, epitome: Epitome) -> Layer:
+        column = panels(epitome, self._title, self.readings[0].layers)
+        images = [reading.layers[0] for reading in self.readings]
+        rightmost = max(images, key=lambda image: image.extent.world[1, -1])
+        results = beside(self._viewer, self._group, column, rightmost)
+        mean, *_ = show(self._viewer, self._group, results)
+        if not self._fitted and _mostly_in_view(self._image):  # else the user has zoomed in
+            self._viewer.fit_to_view()
+        self._fitted = True
+        return mean
+
+
+def _mostly_in_view(image: Layer) -> bool:
+    shown = np.ptp(image.corner_pixels, axis=0)[-2:] + 1
+    return bool((2 * shown > image.level_shapes[image.data_level][: image.ndim][-2:]).all())

@@ -1,0 +1,35 @@
+"""Made-up images, and waiting for the widget."""
+
+import numpy as np
+from scipy import ndimage
+
+
+def texture(*shape, seed=0):
+    noise = np.random.default_rng(seed).random(shape)
+    smooth = ndimage.gaussian_filter(noise, 1.5)
+    return ((smooth - smooth.min()) / np.ptp(smooth)).astype(np.float32)
+
+
+def finish(qtbot, widget):
+    """Wait for the run to end, and return what the widget says."""
+    qtbot.waitUntil(lambda: not widget.bar.busy, timeout=180_000)  # kernels may have to compile
+    return widget.bar.note.text()
+
+
+def press(qtbot, widget, button):
+    """Press a button that should succeed, and return the epitome that is then chosen."""
+    button.click()
+    said = finish(qtbot, widget)
+    assert not widget.bar.note.is_error, said
+    return widget.models.require()
+
+
+def names(viewer):
+    return [layer.name for layer in viewer.layers]
+
+
+def clear(qtbot, viewer):
+    """Let the canvas draw: napari crashes if a layer is added straight after the last one goes."""
+    viewer.layers.clear()
+    qtbot.wait(50)
+    viewer.screenshot(flash=False)

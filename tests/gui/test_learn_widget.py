@@ -1,0 +1,237 @@
+"""The Learn widget, driven in a real viewer."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from gui_helpers import clear, finish, names, press, texture
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget
+
+import epitomic as ep
+from napari_epitome.learn_widget import LearnWidget
+
+ROLES = ["mean", "variance", "usage", "reconstruction", "mapping", "likelihood"]
+
+
+def marked(viewer):
+    return viewer.layers["patch under cursor"].data[..., 3] > 0
+
+
+def test_results_are_the_librarys_and_lie_over_or_beside_the_image(qtbot, viewer, learner):
+    pixels = texture(48, 56)
+    affine = [[1, 0.1, 4], [0, 1, -3], [0, 0, 1]]
+    where = {"scale": (2, 0.5), "translate": (7, 9), "rotate": 20, "shear": [0.3], "affine": affine}
+    image = viewer.add_image(pixels, name="a", units="um", **where)
+    epitome = press(qtbot, learner, learner.learn_button)
+
+    assert names(viewer) == ["a", *(f"a {role}" for role in ROLES), "patch under cursor"]
+    assert viewer.layers.selection.active is image
+    np.testing.assert_array_equal(viewer.layers["a mean"].data, ep.learn(pixels, n_iter=3).mean)
+    np.testing.assert_array_equal(learner.curve.values, epitome.history)
+    found = ep.match(pixels, epitome)
+    np.testing.assert_array_equal(
+        viewer.layers["a reconstruction"].data, ep.reconstruct(pixels, epitome)
+    )
+    np.testing.assert_array_equal(
+        viewer.layers["a likelihood"].data[3:-4, 3:-4], found.log_likelihood
+    )
+    for role in ROLES:
+        layer = viewer.layers[f"a {role}"]
+        assert layer.units == image.units
+        if role in ROLES[:3]:
+            assert layer.extent.world[0, 1] > image.extent.world[1, 1]
+        else:
+            np.testing.assert_allclose(layer.data_to_world((5, 40)), image.data_to_world((5, 40)))
+
+    corner = np.unravel_index(found.position[..., 0].argmax(), found.log_likelihood.shape)
+    viewer.cursor.position = image.data_to_world(np.add(corner, 3))
+    rows, columns = ((found.position[corner][:, None] + np.arange(8)).T % epitome.shape).T
+    expected = np.zeros(epitome.shape, bool)
+    expected[np.ix_(rows, columns)] = True
+    assert rows[0] > rows[-1], "this patch wraps round the torus"
+    np.testing.assert_array_equal(marked(viewer), expected)
+    viewer.cursor.position = image.data_to_world((-5, -5))
+    assert not marked(viewer).any()
+
+
+def test_running_again_continuing_and_applying_update_the_layers(qtbot, viewer, learner, tmp_path):
+    photo = (texture(40, 44, 3) * 255).astype(np.uint8)
+    viewer.add_image(photo, name="a", rgb=True)
+    assert learner.input.summary.text() == "Read as 1 image of 40×44, colour."
+    press(qtbot, learner, learner.learn_button)
+    before = list(viewer.layers)
+    viewer.layers["a mapping"].visible = True
+    learner.form.fields["shape"].value = "20x24"
+    first = press(qtbot, learner, learner.learn_button)
+    assert viewer.layers["a mean"].data.shape == (20, 24, 3)
+
+    second = press(qtbot, learner, learner.continue_button)
+    np.testing.assert_array_equal(second.mean, ep.learn(photo, init=first, n_iter=3).mean)
+    assert list(viewer.layers) == before
+    assert viewer.layers["a mapping"].visible
+
+    second.save(tmp_path / "saved.epitome")
+    clear(qtbot, viewer)
+    viewer.add_image(photo[::-1], name="b", rgb=True)
+    learner.models.open(tmp_path / "saved.epitome")
+    opened = press(qtbot, learner, learner.apply_button)
+    np.testing.assert_array_equal(opened.mean, second.mean)
+    expected = ep.reconstruct(photo[::-1], second)
+    np.testing.assert_allclose(viewer.layers["b reconstruction"].data, expected, atol=0.5)
+    assert len(viewer.layers) == len(before)
+
+
+def test_layers_as_channels_or_as_a_collection(qtbot, viewer, learner):
+    red, green = texture(32, 36), texture(32, 36, seed=1)
+    layers = [viewer.add_image(red, name="r", colormap="red"), viewer.add_image(green, name="g")]
+    learner.input.images.tick(*layers)
+    epitome = press(qtbot, learner, learner.learn_button)
+    np.testing.assert_array_equal(epitome.mean, ep.learn([red, green], n_iter=3).mean)
+    assert {"r mapping", "g mapping"} <= set(names(viewer))
+
+    learner.input.together.setCurrentText("Channels of one image")
+    epitome = press(qtbot, learner, learner.learn_button)
+    expected = ep.reconstruct(np.stack([red, green], -1), epitome)
+    np.testing.assert_array_equal(viewer.layers["g reconstruction"].data, expected[..., 1])
+    assert viewer.layers["r mean 1"].colormap.name == "red"
+    assert not {"r mean", "g mapping"} & set(names(viewer))
+
+
+def test_a_stack_as_frames_then_as_a_volume(qtbot, viewer, learner):
+    stack = texture(10, 2, 20, 24)
+    viewer.add_image(stack, name="s")
+    learner.input.letters.setText("TCYX")
+    assert learner.input.summary.text() == "Read as 10 frames of 20×24, 2 channels."
+    assert press(qtbot, learner, learner.learn_button).spatial_ndim == 2
+
+    learner.input.patches.setCurrentText("3-D volumes")
+    learner.form.fields["patch_size"].value = "3,4,4"
+    epitome = press(qtbot, learner, learner.learn_button)
+    assert learner.input.summary.text() == "Read as 1 volume of 10×20×24, 2 channels."
+    expected = ep.reconstruct(stack, epitome, channel_axis=1)
+    np.testing.assert_array_equal(viewer.layers["s reconstruction"].data, expected)
+    assert viewer.layers["s mapping"].data.shape == (10, 2, 20, 24, 3)
+    viewer.cursor.position = (0, 0, 10, 10)
+    assert marked(viewer).sum() == 3 * 4 * 4
+
+
+def test_a_mask_on_a_multiscale_layer(qtbot, viewer, learner):
+    pixels = texture(48, 48)
+    pixels[:, 24:] += 100
+    viewer.add_image([pixels, pixels[::2, ::2]], name="m", scale=(2, 2))
+    learner.mask_picker.new_button.click()
+    learner.learn_button.click()
+    finish(qtbot, learner)
+    assert learner.bar.note.is_error, "nothing is painted yet"
+    viewer.layers["m mask"].data[:, :24] = 5
+    assert press(qtbot, learner, learner.learn_button).mean.max() < 2
+    assert viewer.layers["m reconstruction"].data.shape == (48, 48)
+
+
+def test_a_large_lazy_layer_computes_only_what_is_in_view(qtbot, viewer, learner, tmp_path):
+    tile, read = texture(64, 64), set()
+
+    def load(block_id):
+        read.add(block_id[0])
+        return np.tile(np.roll(tile, block_id[0], 0), (1, 1, 32))
+
+    frames = da.map_blocks(load, chunks=((1,) * 200, (64,), (2048,)), meta=tile[:0, :0, None])
+    viewer.add_image([frames, frames[:, ::2, ::2]], name="big", contrast_limits=(0, 1))
+    epitome = ep.learn(tile, n_iter=3)
+    epitome.save(tmp_path / "tile.epitome")
+    learner.models.open(tmp_path / "tile.epitome")
+    press(qtbot, learner, learner.apply_button)
+    layer = viewer.layers["big reconstruction"]
+
+    viewer.dims.set_point(0, 3)
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (30, 900), 8
+    viewer.screenshot(flash=False)
+    expected = ep.reconstruct(np.tile(np.roll(tile, 3, 0), (1, 32)), epitome)
+    shown = (0, pytest.approx(expected[30, 900]))
+    qtbot.waitUntil(lambda: layer.get_value((3, 30, 900)) == shown, timeout=60_000)
+    viewer.cursor.position = (3, 30, 900)
+    qtbot.waitUntil(lambda: marked(viewer).sum() == 64, timeout=60_000)
+    assert 190 not in read
+    unseen = ep.reconstruct(np.tile(np.roll(tile, 190, 0), (1, 32)), epitome)
+    np.testing.assert_array_equal(np.asarray(layer.data[0][190]), unseen)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("patch_sizes", "8,4"), ("measurement", "gradient"), ("measurement", "edges")],
+)
+def test_advanced_options_need_no_window_and_give_aligned_results(qtbot, option, value):
+    viewer = ViewerModel()
+    viewer.add_image(texture(24, 28, 3), name="a", rgb=True)
+    widget = LearnWidget(viewer)
+    qtbot.addWidget(widget)
+    widget.form.fields["n_iter"].value, widget.form.fields[option].value = "1", value
+    press(qtbot, widget, widget.learn_button)
+    for role in ROLES[3:]:
+        layer = viewer.layers[f"a {role}"]
+        assert (layer.ndim, layer.data.shape[:2]) == (2, (24, 28))
+        assert layer.data.std() > 0
+
+
+def test_errors_are_one_sentence(qtbot, viewer, learner, tmp_path):
+    def error(button=learner.learn_button):
+        button.click()
+        said = finish(qtbot, learner)
+        assert learner.bar.note.is_error
+        return said
+
+    assert error() == "Open an image, and tick it under Images."
+    viewer.add_image(texture(6, 30), name="<b>a</b>")
+    assert "smaller than a patch" in error()
+    assert error(learner.apply_button) == "Choose an epitome first: learn one, or press Open."
+    learner.form.fields["n_iter"].value = "0"
+    assert error().startswith("Iterations must be")
+    learner.form.fields["shape"].value = "large"
+    assert error().startswith("Epitome size takes")
+    learner.input.letters.setText("ZYX")
+    assert "give 2 letters" in learner.input.summary.text()
+    (tmp_path / "cut.epitome").write_bytes(b"PK")
+    learner.models.open(tmp_path / "cut.epitome")
+    assert "truncated" in learner.bar.note.text()
+    assert names(viewer) == ["<b>a</b>"]
+
+
+def test_cancelling_deleting_and_closing_are_harmless(qtbot, viewer, learner):
+    def start_endless_run():
+        learner.form.fields["n_iter"].value = "1000000"
+        learner.learn_button.click()
+        qtbot.waitUntil(lambda: learner.curve.values.size > 3, timeout=60_000)
+        assert viewer.layers[f"{learner.input.images.ticked[0].name} mean"].data.std() > 0
+
+    image = viewer.add_image(texture(64, 64), name="a")
+    epitome, before = press(qtbot, learner, learner.learn_button), names(viewer)
+    start_endless_run()
+    assert not np.array_equal(viewer.layers["a mean"].data, epitome.mean)
+    learner.bar.cancel_button.click()
+    assert finish(qtbot, learner) == "Cancelled."
+    assert (names(viewer), learner.models.require()) == (before, epitome)
+    np.testing.assert_array_equal(viewer.layers["a mean"].data, epitome.mean)
+
+    start_endless_run()
+    viewer.layers.remove("a mean")
+    viewer.layers.remove(image)
+    assert finish(qtbot, learner) == "Stopped, because a was deleted."
+    viewer.cursor.position = (9, 9)
+
+    clear(qtbot, viewer)
+    viewer.add_image(texture(64, 64), name="b")
+    start_endless_run()
+    viewer.window.remove_dock_widget(learner)
+    finish(qtbot, learner)
+    assert names(viewer) == ["b"]
+
+
+def test_every_control_has_a_tooltip_and_the_widget_is_small(learner):
+    kinds = (QAbstractButton, QComboBox, QLineEdit, QListWidget)
+    controls = [control for kind in kinds for control in learner.findChildren(kind)]
+    assert len(controls) > 15
+    assert all(control.toolTip() for control in controls)
+    assert not learner.form.fields["rng"].native.isVisible()
+    learner.form.advanced.click()
+    assert learner.form.fields["rng"].native.isVisible()
+    assert learner.minimumSizeHint().height() < 400
