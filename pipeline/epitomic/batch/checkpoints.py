@@ -47,4 +47,5 @@ def learn_resumably(
 
 def _stopping(n_iter: int | None, epitome: Epitome) -> Stopping:
     least, most = _ITERATIONS["exact"] if n_iter is None else (n_iter, n_iter)
-    return Stopping(least, most, _SETTLED * prod(epitome.patch_size) * epitome.channels)
+    largest = tuple(map(max, zip(*epitome.patch_sizes, strict=True)))
+    return Stopping(least, most, _SETTLED * prod(largest) * epitome.image_channels)

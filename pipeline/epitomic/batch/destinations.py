@@ -18,6 +18,7 @@ from epitomic.datasets.provenance import Json, read_record
 from epitomic.datasets.records import record_at
 from epitomic.datasets.refs import ImageRef
 from epitomic.datasets.write import write_image
+from epitomic.errors import InputError
 
 
 class Destination(Protocol):
@@ -71,6 +72,14 @@ class OneFile:
         """The result makes its own store."""
 
     def finish(self, report: Report) -> None:
+        try:
+            self._export(report)
+        except InputError:  # such as values that no PNG holds, which resuming would not mend
+            _discard(self._result.main.path)
+            raise
+        _discard(self._result.main.path)
+
+    def _export(self, report: Report) -> None:
         for at, (name, writer) in reversed(list(enumerate(self._result.writers.items()))):
             notes = write_image(
                 self._paths[name],
@@ -82,7 +91,6 @@ class OneFile:
             )
             for note in notes + [f"The {name} is in {self._paths[name]}."] * bool(at):
                 report.note(note)
-        _discard(self._result.main.path)
 
     def _holds(self, name: str) -> bool:
         record = record_at(self._paths[name]) or {}

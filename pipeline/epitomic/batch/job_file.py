@@ -23,8 +23,8 @@ _READING = {"axes": str, "spatial_ndim": int, "labels": bool}
 _KINDS = {str: "text in quotes", int: "a whole number", bool: "true or false", dict: "a table"}
 _LEARN_PATHS = ("output", "init", "mask")
 _MOST_BYTES = 2**26
-# In a Windows path such as "C:\new" the backslash means itself, and no value holds a line break.
-_LONE_BACKSLASH = re.compile(r'(\\\\|\\u[0-9a-fA-F]{4})|\\(?!"[^"\n]*[^\s",\[]")')
+# In a Windows path such as "scans\new\" a backslash parts folders, since no name has a line break.
+_LONE_BACKSLASH = re.compile(r'(\\\\|\\u[0-9a-fA-F]{4}|\\"(?!\s*(?:[,\]#]|$)))|\\', re.MULTILINE)
 
 
 def load_job(path: Location) -> Job:

@@ -1,7 +1,8 @@
 """One job at a time for each output."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -18,14 +19,18 @@ def beside(path: Path, purpose: str) -> Path:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Hold an output's lock, which the system frees however the process ends."""
-    lock = filelock.FileLock(beside(path.resolve(), "lock"), blocking=False)
+    file = beside(path.resolve(), "lock")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    busy = InputError(f"Another job is writing {path}; wait, or choose another output.")
     try:
-        lock.acquire()
+        with file.open("ab") as seen, filelock.FileLock(file, blocking=False):
+            # A job that was just ending may have removed the file, and a third made a new one.
+            if not os.fstat(seen.fileno()).st_nlink:
+                raise busy
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # Windows keeps files that are open
+                    file.unlink()
     except filelock.Timeout:
-        raise InputError(
-            f"Another job is writing {path}; wait, or choose another output."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+        raise busy from None

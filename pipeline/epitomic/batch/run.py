@@ -48,9 +48,7 @@ def run_job(
             stack.enter_context(locked(local_path(output)))
         learning = job.learn and Learning(job.learn, dataset, masks, model, overwrite, report)
         if learning and not learning.is_current:
-            for step in job.steps:  # what is there came from another model
-                if step.verb != CONVERT:
-                    check_output(step.output, overwrite=overwrite)
+            _check_ahead(job, dataset, overwrite, report)
         pool = stack.enter_context(opening)
         if learning:
             learning.run(pool)
@@ -111,6 +109,15 @@ def _open_inputs(job: Job, model: Model | None, report: Report) -> tuple[Dataset
         labels=job.labels,
     )
     return dataset, open_dataset([mask], Report(), labels=True) if mask else None
+
+
+def _check_ahead(job: Job, dataset: Dataset, overwrite: bool, report: Report) -> None:
+    """Refuse before learning what would be refused after it."""
+    for step in job.steps:
+        if step.verb == CONVERT:
+            Applying(step, dataset, None, overwrite, report)
+        else:  # whatever is there came from another model
+            check_output(step.output, overwrite=overwrite)
 
 
 def _check_places(job: Job, dataset: Dataset, inputs: Inputs) -> None:

@@ -2,8 +2,7 @@
 
 import operator
 import uuid
-from dataclasses import dataclass
-from itertools import product
+from itertools import accumulate
 from typing import Any
 
 import dask.array as da
@@ -12,12 +11,14 @@ from dask.delayed import delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
+from epitomic.blocks.overlaps import Overlap, assemble, overlaps, touched
 from epitomic.blocks.plan import Plan
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
 from epitomic.model.source import ArrayLike, Region, Source
 
 Chunks = tuple[Shape, ...]
+Table = list[list[list[Overlap]]]  # by axis, then by block
 
 
 def lazy_outputs(plan: Plan, source: Source) -> dict[str, ArrayLike]:
@@ -60,62 +61,36 @@ def _read(shared: tuple[Plan, Source], block_id: Shape) -> dict[str, Array]:
     return plan.read_and_compute(source, _region(plan, block_id))
 
 
-@dataclass(frozen=True)
-class _Overlap:
-    """Along one axis: the part of an input chunk that a block needs, and its place in the block."""
-
-    chunk: int
-    taken: slice
-    place: slice
-
-
 def _from_chunks(plan: Plan, source: Source, chunks: Chunks, name: str) -> Any:
     """Each block depends directly on the input chunks that it touches."""
     axis, array = source.axes.channel_axis, source.array
     array = array if axis is None else da.moveaxis(array, axis, -1)
-    overlaps = [_along(plan, at, sizes) for at, sizes in enumerate(array.chunks)]
-    shared = _once(name, plan, overlaps)
+    table = [_along(plan, at, sizes) for at, sizes in enumerate(array.chunks)]
+    shared = _once(name, plan, table)
     layer: dict[Any, Task] = {}
     for index in np.ndindex(*map(len, chunks)):
-        touched = ([each.chunk for each in along] for along in _of_block(overlaps, index))
-        inputs = (TaskRef((array.name, *at)) for at in product(*touched))
+        inputs = (TaskRef((array.name, *at)) for at in touched(_of_block(table, index)))
         layer[name, *index] = Task((name, *index), _join, TaskRef(shared.key), index, *inputs)
     graph = HighLevelGraph.from_collections(name, layer, [array, shared])
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), object))
 
 
-def _along(plan: Plan, axis: int, sizes: Shape) -> list[list[_Overlap]]:
+def _along(plan: Plan, axis: int, sizes: Shape) -> list[list[Overlap]]:
     """Return the overlaps of each block along an axis. Channels are one block."""
-    ends = np.cumsum(sizes)
+    edges = [0, *accumulate(sizes)]
     if axis == len(plan.shape):
-        return [_overlaps(slice(0, plan.channels), ends)]
+        return [overlaps(slice(0, plan.channels), edges)]
     count = -(-plan.shape[axis] // plan.block[axis])
     regions = (_region(plan, (at,) * len(plan.shape)) for at in range(count))
-    return [_overlaps(plan.needs(region)[axis], ends) for region in regions]
+    return [overlaps(plan.needs(region)[axis], edges) for region in regions]
 
 
-def _overlaps(needed: slice, ends: Array) -> list[_Overlap]:
-    first, last = np.searchsorted(ends, [needed.start, needed.stop - 1], side="right")
-    found = []
-    for chunk in range(first, last + 1):
-        corner = int(ends[chunk - 1]) if chunk else 0
-        start, stop = max(corner, needed.start), min(int(ends[chunk]), needed.stop)
-        taken = slice(start - corner, stop - corner)
-        found.append(_Overlap(chunk, taken, slice(start - needed.start, stop - needed.start)))
-    return found
+def _of_block(table: Table, index: Shape) -> list[list[Overlap]]:
+    return [along[at] for along, at in zip(table, (*index, 0), strict=False)]
 
 
-def _of_block(overlaps: list[list[list[_Overlap]]], index: Shape) -> list[list[_Overlap]]:
-    return [along[at] for along, at in zip(overlaps, (*index, 0), strict=False)]
-
-
-def _join(
-    shared: tuple[Plan, list[list[list[_Overlap]]]], index: Shape, *chunks: Array
-) -> dict[str, Array]:
-    plan, overlaps = shared[0], _of_block(shared[1], index)
-    shape = [along[-1].place.stop for along in overlaps]
+def _join(shared: tuple[Plan, Table], index: Shape, *chunks: Array) -> dict[str, Array]:
+    plan, table = shared
     masked = any(map(np.ma.isMaskedArray, chunks))
-    raw = (np.ma.empty if masked else np.empty)(shape, chunks[0].dtype)
-    for chunk, parts in zip(chunks, product(*overlaps), strict=True):
-        raw[tuple(part.place for part in parts)] = chunk[tuple(part.taken for part in parts)]
+    raw = assemble(_of_block(table, index), chunks, chunks[0].dtype, masked=masked)
     return plan.compute(_region(plan, index), raw[..., None] if plan.channel_axis is None else raw)

@@ -5,6 +5,7 @@ A task therefore sees the same blocks, and gives the same result, however the wo
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import TypeVar
@@ -40,7 +41,7 @@ class Plan:
             source.require_patch(task.reach.patch)
         return cls(task, source.shape, source.channels, source.axes.channel_axis)
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         """The outputs' frames and space."""
         shrink = self.with_frames(self.task.reach.shrink)
@@ -55,7 +56,7 @@ class Plan:
             sides.append(side)
         return self.with_frames(tuple(sides), 1)
 
-    @property
+    @cached_property
     def block(self) -> Shape:
         """A unit of work: the tile, doubled innermost axes first to about a million values."""
         sides, frames = list(self.tile), len(self.shape) - len(self.task.reach.after)

@@ -1,5 +1,6 @@
 """The arguments that commands share, and flags made from a dataclass of options."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -39,13 +40,17 @@ Scheduler = Annotated[str | None, _flag("Use a running dask scheduler.", "ADDRES
 
 
 def with_options(command: Callable[..., None], options: type) -> Callable[..., None]:
-    """Replace a command's `**options` by a flag for each option, which is None if not given."""
-    signature = inspect.signature(command)
-    own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
-    flags = [_parameter(option) for option in describe(options)]
-    vars(command)["__signature__"] = signature.replace(parameters=[*own, *flags])
-    command.__annotations__ |= {flag.name: flag.annotation for flag in flags}
-    return command
+    """Return the command with a flag for each option in place of its `**options`."""
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def flagged(**arguments: Any) -> None:
+        command(**arguments)
+
+    *own, _ = inspect.signature(command).parameters.values()
+    every = [*own, *map(_parameter, describe(options))]
+    vars(flagged)["__signature__"] = inspect.Signature(every)
+    flagged.__annotations__ = {each.name: each.annotation for each in every}
+    return flagged
 
 
 def _parameter(option: Option) -> inspect.Parameter:

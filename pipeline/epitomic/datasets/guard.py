@@ -31,7 +31,7 @@ def check_output(path: Location, *, inputs: Inputs = (), overwrite: bool = False
         return
     if not overwrite:
         raise InputError(
-            f"{path} already holds another result; choose another output, or ask to overwrite it."
+            f"{path} already exists, as another result; choose another output, or overwrite it."
         )
     if stranger := next(_strangers(target), None):
         raise InputError(f"{path} holds {stranger}, which epitomic did not write; move it first.")

@@ -2,14 +2,22 @@
 
 import math
 import operator
-from dataclasses import dataclass
+import threading
+import uuid
+from dataclasses import dataclass, field
 from typing import Any
 
+import cachetools
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from epitomic.blocks.overlaps import assemble, overlaps, touched
 from epitomic.datasets.formats.stored import Stored, reading
+from epitomic.datasets.layout import Region
 from epitomic.model.axes import Shape
+
+_LARGE_CHUNK_BYTES = 2**23
+_CACHE_BYTES, _CACHE_ENTRIES = 2**28, 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +27,7 @@ class LazyArray:
     stored: Stored
     order: tuple[int, ...]
     source: str
+    opening: uuid.UUID = field(default_factory=uuid.uuid4)  # a file may change between two
 
     @property
     def shape(self) -> Shape:
@@ -64,8 +73,38 @@ class LazyArray:
         for axis, run in zip(self.order, runs, strict=True):
             region[axis] = slice(min(run[0], run[-1]), max(run[0], run[-1]) + 1, abs(run.step))
         with reading(self.source):
-            values = np.asarray(self.stored.pixels[tuple(region)], self.dtype)
+            values = np.asarray(self._fetch(tuple(region)), self.dtype)
             return np.moveaxis(values, self.order, range(self.ndim)).reshape(*map(len, runs))
+
+    def _fetch(self, region: Region) -> Any:
+        """Large chunks, and pictures, are decoded once for the many regions that lie in them."""
+        chunks, shape = self.stored.chunks, self.stored.shape
+        if chunks is None:
+            return self.stored.pixels[region]
+        is_whole = all(side >= size for side, size in zip(chunks, shape, strict=True))
+        if not is_whole and math.prod(chunks) * self.dtype.itemsize <= _LARGE_CHUNK_BYTES:
+            return self.stored.pixels[region]
+        bounds = [range(0, size + side, side) for side, size in zip(chunks, shape, strict=True)]
+        along = [overlaps(part, edges) for part, edges in zip(region, bounds, strict=True)]
+        values = assemble(along, (_chunk(self, index) for index in touched(along)), self.dtype)
+        return values[tuple(slice(None, None, part.step) for part in region)]
+
+
+@cachetools.cached(
+    cachetools.LRUCache(
+        _CACHE_BYTES,
+        lambda chunk: min(max(chunk.nbytes, _CACHE_BYTES // _CACHE_ENTRIES), _CACHE_BYTES),
+    ),
+    key=lambda array, index: (array.opening, index),
+    condition=threading.Condition(),
+)
+def _chunk(array: LazyArray, index: Shape) -> NDArray[Any]:
+    sides = array.stored.chunks or ()
+    region = tuple(
+        slice(at * side, min((at + 1) * side, size))
+        for at, side, size in zip(index, sides, array.stored.shape, strict=True)
+    )
+    return np.asarray(array.stored.pixels[region])
 
 
 def _one_per_axis(key: Any, ndim: int) -> list[Any]:

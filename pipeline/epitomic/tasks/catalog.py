@@ -3,12 +3,14 @@
 This module imports nothing heavy, so that `epitomic --help` is instant.
 """
 
+# ruff: noqa: RUF009 (option() returns a field)
+
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from epitomic.model.options import MethodName, option
+from epitomic.model.options import MethodName, Size, option
 
 if TYPE_CHECKING:
     from epitomic.blocks.task import Task
@@ -37,8 +39,15 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class MatchOptions:
-    method: MethodName = option(  # noqa: RUF009 (it returns a field)
+class PatchOptions:
+    patch_size: Size | None = option(
+        None, "Patch size", "Which of the epitome's patch sizes to use, if it has several."
+    )
+
+
+@dataclass(frozen=True)
+class MatchOptions(PatchOptions):
+    method: MethodName = option(
         "fast", "Method", "Fast searches a few dozen positions for each patch; exact tries all."
     )
 
@@ -47,6 +56,7 @@ TASKS = {
     "reconstruct": Entry(
         "Rebuild images from an epitome's pixels alone.",
         "epitomic.tasks.reconstruct:ReconstructTask",
+        PatchOptions,
     ),
     "match": Entry(
         "Find where each patch lands in an epitome, and how well it fits.",

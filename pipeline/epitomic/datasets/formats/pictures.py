@@ -1,7 +1,6 @@
-"""PNG, JPEG, GIF, BMP and PGM: described from the header, decoded whole at the first read."""
+"""PNG, JPEG, GIF, BMP and PGM: described from the header, decoded whole."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageSequence, UnidentifiedImageError
 
-from epitomic.datasets.formats.stored import ALPHA_NOTE, Stored, stamp
+from epitomic.datasets.formats.stored import ALPHA_NOTE, Stored
 from epitomic.datasets.layout import Layout, Region
 
 # For each EXIF orientation: whether to mirror, then how many quarter turns anticlockwise.
@@ -20,7 +19,6 @@ _UPRIGHT = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8:
 @dataclass(frozen=True)
 class _Picture:
     path: str
-    stamp: tuple[int, int]
     labels: bool
     color: bool
     deep: bool
@@ -29,7 +27,7 @@ class _Picture:
     turns: int
 
     def __getitem__(self, region: Region) -> NDArray[Any]:
-        return _decode(self)[region].copy()
+        return _decode(self)[region]
 
 
 def describe(path: str, labels: bool) -> Stored:
@@ -48,7 +46,7 @@ def describe(path: str, labels: bool) -> Stored:
         notes = (ALPHA_NOTE,) if file.has_transparency_data else ()
         size = file.size if turns % 2 else file.size[::-1]
     shape = (frames, *size, 3 if color else 1)
-    pixels = _Picture(path, stamp(path), labels, color, deep, frames, mirror, turns)
+    pixels = _Picture(path, labels, color, deep, frames, mirror, turns)
     dtype = np.dtype(np.uint16 if deep else np.uint8)
     return Stored(pixels, shape, dtype, shape, Layout("TYXC", rgb=color), notes)
 
@@ -78,8 +76,6 @@ def _is_grey(colors: NDArray[Any]) -> bool:
     return bool((colors == colors[..., :1]).all())
 
 
-# Small, so that holding a whole collection open does not hold its pixels.
-@lru_cache(maxsize=8)
 def _decode(picture: _Picture) -> NDArray[Any]:
     with _open(picture.path) as file:
         if picture.deep and file.format == "PNG" and picture.frames == 1:

@@ -1,0 +1,185 @@
+"""What the dataset pipeline costs beside the bare computation, as ratios measured in one run.
+
+    python benchmarks/pipeline.py [throughput] [workers] [scaling] [files] [--size 0.1]
+
+It makes its own data in a temporary folder. `--size` scales every dataset; at 1, the larger one of
+"scaling" holds 4 GB. Each measurement has a fresh process, which warms up before it is timed.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import zarr
+from PIL import Image
+from skimage import data
+
+import epitomic as ep
+from epitomic.batch import Job, Learn, Step, run_job
+from epitomic.datasets.chunking import COMPRESSOR
+
+Row = tuple[str, str, str, str]  # what, the two measurements, their ratio, its target
+Measures = dict[str, float]
+
+SIDE = 1024
+MODEL = "model.epitome"
+
+
+def frame(number: int, side: int = SIDE) -> np.ndarray:
+    """Bundled textures with fresh noise, so that no two frames are alike or compress unfairly."""
+    rng = np.random.default_rng(number)
+    shifted = np.roll(MOSAIC, rng.integers(SIDE, size=2), (0, 1))[:side, :side]
+    return shifted + rng.integers(0, 8, (side, side), np.uint8)
+
+
+MOSAIC = np.block([[data.brick(), data.grass()], [data.gravel(), data.camera()]]).clip(0, 247)
+
+
+def write_stack(path: Path, frames: int, dtype: str) -> Path:
+    shape, chunks = (frames, SIDE, SIDE), (1, SIDE, SIDE)
+    array = zarr.create_array(
+        path, shape=shape, chunks=chunks, dtype=dtype, compressors=COMPRESSOR, overwrite=True
+    )
+    for number in range(frames):
+        array[number] = frame(number)
+    return path
+
+
+def write_plane(path: Path, frames: int) -> tuple[Path, int]:
+    """Write one square image with about the pixels of that many frames; return their number."""
+    count = max(1, round(frames**0.5))
+    shape, chunks = (count * SIDE,) * 2, (SIDE, SIDE)
+    array = zarr.create_array(
+        path, shape=shape, chunks=chunks, dtype="uint8", compressors=COMPRESSOR, overwrite=True
+    )
+    for number, place in enumerate(np.ndindex(count, count)):
+        array.blocks[place] = frame(number)
+    return path, array.size
+
+
+def measure(work: str, source: Path, workers: int = 0) -> Measures:
+    command = [sys.executable, __file__, "--child", work, str(source), str(workers)]
+    done = subprocess.run(command, cwd=source.parent, stdout=subprocess.PIPE, check=True)
+    return dict(json.loads(done.stdout))
+
+
+def child(work: str, source: str, workers: int) -> Measures:
+    """Time one piece of work. Starting workers is left out: it does not grow with the data."""
+    epitome = ep.load(MODEL)
+    ep.reconstruct(frame(0, 64), epitome)
+    if work == "memory":
+        image = zarr.open_array(source, mode="r")[...]
+        return timed(lambda: ep.reconstruct(image, ep.load(MODEL)))
+    if work == "learn":
+        ep.learn(frame(0, 64), n_iter=2)
+        job = Job(source, learn=Learn("learned.epitome"))
+    else:
+        job = Job(source, [Step("reconstruct", "result.zarr")], model=MODEL)
+    marks: list[float] = []
+
+    def mark(activity: str, fraction: float) -> None:
+        if activity == "Reconstructing":
+            marks.append(time.perf_counter())
+
+    with ep.watching(mark):
+        measures = timed(lambda: run_job(job, workers=workers or None))
+    shutil.rmtree("result.zarr", ignore_errors=True)
+    Path("learned.epitome").unlink(missing_ok=True)
+    return measures | ({"wall": marks[-1] - marks[0]} if workers else {})
+
+
+def timed(work: Callable[[], Any]) -> Measures:
+    wall, cpu = time.perf_counter(), time.process_time()
+    work()
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return {"wall": wall, "cpu": cpu, "peak": peak_bytes() / 1e6}
+
+
+def peak_bytes() -> int:
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def ratio(what: str, top: float, bottom: float, unit: str, target: str) -> Row:
+    return what, f"{top:.4g} / {bottom:.4g} {unit}", f"{top / bottom:.2f}×", target
+
+
+def throughput(folder: Path, size: float, clock: str) -> Iterator[Row]:
+    stack = write_stack(folder / "stack.zarr", max(2, round(64 * size)), "uint8")
+    memory, stored = (measure(work, stack)[clock] for work in ("memory", "apply"))
+    yield ratio("Throughput from zarr to zarr, of that in memory", memory, stored, "s", "≥ 0.8×")
+
+
+def workers(folder: Path, size: float, clock: str) -> Iterator[Row]:
+    stack = write_stack(folder / "stack.zarr", max(2, round(48 * size)), "uint8")
+    one, two = (measure("apply", stack, count)["wall"] for count in (1, 2))
+    yield ratio("Speed of two workers, against one", one, two, "s", "≥ 1.7×")
+
+
+def scaling(folder: Path, size: float, clock: str) -> Iterator[Row]:
+    frames, apply, learn = max(1, round(48 * size)), [], []
+    for count in (10 * frames, frames):
+        stack = write_stack(folder / "stack.zarr", count, "float64")
+        apply.append(measure("apply", stack))
+        learn.append(measure("learn", stack))
+    for work, (large, small), most in (("apply", apply, "≤ 11×"), ("learn", learn, "< 2×")):
+        what = f"Ten times the data, to {work}"
+        yield ratio(f"{what}: time", large[clock], small[clock], "s", most)
+        yield ratio(f"{what}: peak memory", large["peak"], small["peak"], "MB", "≤ 1.2×")
+    megabytes, peak = 10 * frames * SIDE**2 * 8 / 1e6, max(apply[0]["peak"], learn[0]["peak"])
+    yield ratio("Peak memory, of the dataset's size", peak, megabytes, "MB", "< 1 GB for 4 GB")
+
+
+def files(folder: Path, size: float, clock: str) -> Iterator[Row]:
+    count, many = max(16, round(10_000 * size)), folder / "many"
+    many.mkdir()
+    for number in range(count):
+        Image.fromarray(frame(number, 256)).save(many / f"{number}.png", compress_level=1)
+    plane, pixels = write_plane(folder / "plane.zarr", min(count // 16, 64))
+    small = measure("apply", many)[clock] / (count * 256**2) * 1e9
+    large = measure("apply", plane)[clock] / pixels * 1e9
+    what = f"Cost a pixel of {count:,} PNGs of 256×256, against one image of {pixels / 1e6:.0f} Mpx"
+    yield ratio(what, small, large, "ns", "≤ 2×")
+
+
+ITEMS = {item.__name__: item for item in (throughput, workers, scaling, files)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("items", nargs="*", help=f"any of {', '.join(ITEMS)}; all by default")
+    parser.add_argument("--size", type=float, default=1.0, help="scale of the datasets")
+    parser.add_argument("--clock", choices=("wall", "cpu"), default="wall", help="cpu if busy")
+    parser.add_argument("--folder", help="where to put the temporary data")
+    parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.child:
+        work, source, count = given.child
+        print(json.dumps(child(work, source, int(count))))
+        return
+    if unknown := set(given.items) - set(ITEMS):
+        parser.error(f"no such item: {', '.join(unknown)}")
+    epitome = ep.learn(frame(0))
+    print("| Measure | Measured | Ratio | Target |\n|---|---|---|---|")
+    for name in given.items or ITEMS:
+        with tempfile.TemporaryDirectory(dir=given.folder) as folder:
+            epitome.save(Path(folder, MODEL))
+            for row in ITEMS[name](Path(folder).absolute(), given.size, given.clock):
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Small data, and a task of the tests' own, shared by the tests of jobs, blocks and commands."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import zarr
+from PIL import Image
+from skimage import data
+
+import epitomic as ep
+from epitomic.blocks.task import Output, Reach
+from epitomic.datasets.find import find_images
+from epitomic.datasets.read import open_image
+from epitomic.model.options import option
+from epitomic.tasks.catalog import Entry
+
+
+def texture(*shape, seed=0):
+    """Gravel, repeated to any shape, with noise so that no two places are alike."""
+    plane = np.pad(data.gravel(), [(0, max(0, size - 512)) for size in shape[-2:]], mode="wrap")
+    noise = np.random.default_rng(seed).integers(0, 16, shape)
+    return (plane[: shape[-2], : shape[-1]] * 0.9 + noise).astype(np.uint8)
+
+
+@functools.cache
+def small_epitome():
+    return ep.learn(texture(48, 48), shape=12, patch_size=4, n_iter=2)
+
+
+def write_pictures(folder, count=3):
+    folder.mkdir(parents=True, exist_ok=True)
+    images = {f"p{at}": texture(40 + at, 50, seed=at) for at in range(count)}
+    for name, image in images.items():
+        Image.fromarray(image).save(folder / f"{name}.png")
+    return images
+
+
+def write_zarr(path, values, chunks="auto"):
+    zarr.create_array(path, data=values, chunks=chunks)
+    return path
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:200])
+
+
+def opened(path):
+    (ref,) = find_images(path).images
+    return open_image(ref)
+
+
+def pixels(path):
+    return np.asarray(opened(path).data)
+
+
+def snapshot(folder):
+    return {p: (p.stat().st_mtime_ns, p.read_bytes()) for p in folder.rglob("*") if p.is_file()}
+
+
+class Stop(Exception):
+    pass
+
+
+def stopping_at(activity, fraction):
+    def watcher(now, done):
+        if now == activity and done >= fraction:
+            raise Stop
+
+    return ep.watching(watcher)
+
+
+@dataclass(frozen=True)
+class BandOptions:
+    width: int = option(64, "Width", "Grey levels in a band.")
+    reverse: bool = option(False, "Reverse", "Number the bands from the brightest.")
+
+
+class BandTask:
+    """Labels bands of brightness. It counts its tiles, so that tests can see work redone."""
+
+    activity = "Banding"
+    reach = Reach((0, 0), (0, 0), (0, 0))
+    tiles = []  # noqa: RUF012
+
+    def __init__(self, model, width, reverse):
+        self.width, self.reverse = width, reverse
+        self.outputs = {"bands": Output("uint8", is_labels=True)}
+
+    def apply(self, block, origin):
+        self.tiles.append(origin)
+        return {"bands": (255 - block if self.reverse else block) // self.width}
+
+
+BANDS = Entry("Label bands.", "batch.job_helpers:BandTask", BandOptions, needs_model=False)
