@@ -28,11 +28,11 @@ class ImageInput(Rows):
         )
         self.letters.setMinimumWidth(56)
         self.patches = choice(
-            "2-D patches treat a stack frame by frame. 3-D ones also span depth, or a video's time.",
+            "2-D patches treat a stack frame by frame. 3-D ones also span depth, or time.",
             "2-D frames",
             "3-D volumes",
         )
-        self.patches.setMinimumContentsLength(9)
+        self.patches.setMinimumContentsLength(8)
         self.summary = Note()
         self._several = Rows()
         self._several.add("Treat as", self.together)

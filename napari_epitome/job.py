@@ -66,10 +66,9 @@ class Job(logging.Handler):
         try:
             with watching(self.report):
                 work(self)
-        except _Cancelled:
-            pass
         except Exception as error:
-            self.error = explain(error)
+            if not self.cancelled:  # after that, it is Python's own exit that may break the work
+                self.error = explain(error)
         finally:
             _library_log.removeHandler(self)
 

@@ -33,7 +33,7 @@ class TaskWidget(QWidget):
         self.outer = QVBoxLayout(self)
         self.outer.addWidget(scroll, 1)
         self.outer.addWidget(self.bar)
-        self.setMinimumWidth(320)
+        self.setMinimumWidth(344)
         self.setSizePolicy(scroll.sizePolicy())
         self.add(self.input)
         self.bar.finished.connect(self._release)
@@ -54,7 +54,7 @@ class TaskWidget(QWidget):
         self.bar.cancel()
 
     def sizeHint(self) -> QSize:
-        return QSize(340, 480)
+        return QSize(344, 480)
 
     def event(self, event: Any) -> bool:
         undocked = event.type() == QEvent.Type.ParentChange and self.parent() is None
