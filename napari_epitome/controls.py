@@ -74,5 +74,5 @@ def choice(tooltip: str, *items: str) -> QComboBox:
     made.setToolTip(tooltip)
     made.addItems(items)
     made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    made.setMinimumContentsLength(6)
+    made.setMinimumContentsLength(4)
     return made

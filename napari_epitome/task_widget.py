@@ -23,7 +23,7 @@ class TaskWidget(QWidget):
         self._in_use: list[Layer] = []
         self._controls = QWidget()
         self._column = QVBoxLayout(self._controls)
-        self._column.setContentsMargins(0, 0, 0, 0)
+        self._column.setContentsMargins(0, 0, 6, 0)  # clear of the scroll bar
         self._column.addStretch(1)
         scroll = QScrollArea()
         scroll.setWidget(self._controls)
