@@ -1,15 +1,15 @@
 """The kernels' arrays: always (z, y, x, ...) in Python, and flat float32 in compiled code."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from epitomic.kernels.simd import LANES
-
 Array = NDArray[Any]
 Triple = tuple[int, int, int]
 
+LANES = 16  # floats in a vector
 _CACHE_LINE = 64
 
 
@@ -42,7 +42,7 @@ def flat(array: ArrayLike, spare: int = 0) -> Array:
 
 def shaped(buffer: Array, shape: tuple[int, ...]) -> Array:
     """Return the view of a flat buffer that leaves out its spare end."""
-    return buffer[: int(np.prod(shape))].reshape(shape)
+    return buffer[: prod(shape)].reshape(shape)
 
 
 def window_sums(array: Array, patch: Triple) -> Array:

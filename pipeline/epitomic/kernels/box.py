@@ -4,9 +4,9 @@ A window is the suffix of one run of `side` values plus the prefix of the next (
 That takes three additions whatever the side, and never subtracts, so float32 does not drift.
 """
 
-from epitomic.kernels.arrays import Array, Triple, scratch
+from epitomic.kernels.arrays import LANES, Array, Triple, scratch
 from epitomic.kernels.jit import step
-from epitomic.kernels.simd import LANES, load, splat, store
+from epitomic.kernels.simd import load, splat, store
 
 
 def row_pitch(width: int, patch: Triple) -> int:
@@ -51,21 +51,29 @@ def _sum_across(row: Array, width: int, history: Array, run: int, index: int, si
     if side == 1:
         return
     pitch, phase = len(row) - LANES, index % side
-    slot = run + phase * pitch
-    prefix = run if phase else 0
-    suffix = slot + pitch if phase < side - 1 else 0
-    for i in range(0, width * LANES, LANES):
-        value = load(row, i)
-        store(history, slot + i, value)
-        value = value + load(history, prefix + i)
-        store(history, run + i, value)
-        store(row, i, value + load(history, suffix + i))
-    if phase == side - 1:
-        for i in range(0, width * LANES, 2 * LANES):
-            left = right = splat(0.0)
-            j = slot + i
-            for _ in range(side - 1):
-                left, right = left + load(history, j), right + load(history, j + LANES)
-                store(history, j, left)
-                store(history, j + LANES, right)
-                j -= pitch
+    slot, size = run + phase * pitch, width * LANES
+    if phase == 0:
+        for i in range(0, size, LANES):
+            value = load(row, i)
+            store(history, run + i, value)
+            store(row, i, value + load(history, slot + pitch + i))
+    elif phase < side - 1:
+        for i in range(0, size, LANES):
+            value = load(row, i)
+            store(history, slot + i, value)
+            value = value + load(history, run + i)
+            store(history, run + i, value)
+            store(row, i, value + load(history, slot + pitch + i))
+    else:
+        for i in range(0, size, LANES):
+            value = load(row, i)
+            store(history, slot + i, value)
+            store(row, i, value + load(history, run + i))
+        _to_suffixes(history, run, slot, pitch, size)
+
+
+@step
+def _to_suffixes(history: Array, run: int, last: int, pitch: int, size: int) -> None:
+    for slot in range(last - pitch, run, -pitch):
+        for i in range(slot, slot + size, LANES):
+            store(history, i, load(history, i) + load(history, i + pitch))

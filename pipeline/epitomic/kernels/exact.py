@@ -6,14 +6,25 @@ from math import prod
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, corners, flat, scratch, shaped, triple, unrolled
+from epitomic.kernels.arrays import (
+    LANES,
+    Array,
+    Triple,
+    corners,
+    flat,
+    scratch,
+    shaped,
+    triple,
+    unrolled,
+)
 from epitomic.kernels.box import new_history, row_pitch
-from epitomic.kernels.simd import LANES, NOTHING
-from epitomic.kernels.sliding import Problem, gather_evidence, spread_posterior
+from epitomic.kernels.simd import NOTHING
+from epitomic.kernels.sliding import Problem, Rows, Running, gather_evidence, spread_posterior
 from epitomic.kernels.table import BITS_PER_NAT, Table
 from epitomic.kernels.threads import parallel_map, split
 
-_PAIRS_PER_PART = 2**23
+_WIDE_SLACK = 2.0**90
+_PAIRS_PER_PART = 2**25
 _MOST_PARTS = 16  # fixed, so that results do not depend on the number of cores
 
 
@@ -61,27 +72,30 @@ class _Sheet:
         count = min(prod(self.problem.block) * self.pixels.size // _PAIRS_PER_PART, _MOST_PARTS)
         return [shifts[part].copy() for part in split(len(shifts), count)]
 
-    def evidence(self, shifts: Array) -> _Evidence:
+    def evidence(self, shifts: Array, slack: float) -> _Evidence:
         count = prod(self.problem.corners)
-        best, mass = np.zeros(count, np.int32), np.zeros(count)
+        best, mass = np.zeros(count, np.int32), np.zeros(count, np.float32)
         peak = np.full(count, NOTHING / 2, np.float32)
-        gather_evidence(self.problem, shifts, best, peak, mass, *self._buffers())
-        return _Evidence(self.likeliest[best], peak, mass)
+        running, scores = Running(peak, best, mass, slack), self._rows()
+        gather_evidence(self.problem, shifts, running, scores, scratch(len(scores.row)))
+        return _Evidence(self.likeliest[best], peak, mass.astype(float))
 
     def sums(self, shifts: Array, peak: Array, scale: Array) -> Array:
         """Return (z, y, x, features and then usage) on this sheet."""
         problem, planes = self.problem, scratch(len(self.problem.planes))
-        spread_posterior(problem, shifts, peak, scale, planes, *self._buffers(), *self._buffers())
+        spread_posterior(
+            problem, shifts, peak, scale, planes, self._rows(), self._rows(), flat([1])
+        )
         depth, height, width = problem.torus
         laps = shaped(
             planes, (depth, height, problem.n_features + 1, problem.length // width, width)
         )
         return np.asarray(laps.sum(3, dtype=np.float64).swapaxes(2, 3))
 
-    def _buffers(self) -> tuple[Array, Array]:
+    def _rows(self) -> Rows:
         (_, height, width), patch = self.problem.block, self.problem.patch
         pitch = row_pitch(width, patch)
-        return scratch(pitch), new_history(height, pitch, patch)
+        return Rows(scratch(pitch), new_history(height, pitch, patch))
 
 
 def _problem(features: Array, planes: Array, patch: Triple) -> Problem:
@@ -104,15 +118,17 @@ class SlidingPass:
     """Scores every patch of a (z, y, x, feature) block under every mapping.
 
     `best` and `log_sum`, the log of the sum of exp(score), have the shape (1, z, y, x).
+    Without `find_best`, which takes longer, `best` is only a good mapping.
     """
 
-    def __init__(self, table: Table, features: Array) -> None:
+    def __init__(self, table: Table, features: Array, *, find_best: bool) -> None:
         self._table, self._features = table, features
         shape = (1, *corners(features.shape[:3], table.atlas.patch))
         evidence = _Evidence(np.zeros(1, np.int32), np.full(1, NOTHING, np.float32), np.zeros(1))
         for transform in range(table.atlas.n_transforms):
             sheet = _Sheet(table, transform, features)
-            evidence = sum(parallel_map(sheet.evidence, sheet.parts()), evidence)
+            of_part = functools.partial(sheet.evidence, slack=0.99 if find_best else _WIDE_SLACK)
+            evidence = sum(parallel_map(of_part, sheet.parts()), evidence)
         self._evidence, self.best = evidence, evidence.best.reshape(shape)
         log_sum = evidence.peak / np.float64(BITS_PER_NAT) + np.log(evidence.mass)
         self.log_sum: Array = log_sum.reshape(shape)
@@ -122,7 +138,7 @@ class SlidingPass:
 
         A patch counts `weight` times, shared among mappings by its posterior.
         """
-        peak, scale = flat(self._evidence.peak), flat(weight.ravel() / self._evidence.mass)
+        peak, scale = self._normaliser(weight.ravel())
         table = self._table
         sums, usage = np.zeros(table.natural.shape), np.zeros(table.bias.shape)
         for transform in range(table.atlas.n_transforms):
@@ -132,3 +148,9 @@ class SlidingPass:
             sums += table.atlas.fold(found[..., :-1], sheet.pixels)
             usage[sheet.mappings] = found[..., -1].ravel()[sheet.windows] * sheet.shares
         return sums, usage
+
+    def _normaliser(self, weight: Array) -> tuple[Array, Array]:
+        """Return a float32 score near each patch's log-sum, and the factor for the rest."""
+        peak, mass = self._evidence.peak.astype(float), self._evidence.mass
+        near = (peak + np.log2(mass)).astype(np.float32)
+        return flat(near), flat(weight * np.exp2(near - peak) / mass)

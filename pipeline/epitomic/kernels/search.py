@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, flat, scratch, shaped
+from epitomic.kernels.arrays import LANES, Array, flat, scratch, shaped
 from epitomic.kernels.seeds import N_KEYS, Seeds
-from epitomic.kernels.simd import LANES, TAGS
+from epitomic.kernels.simd import TAGS
 from epitomic.kernels.sweep import Effort, Model, Ranking, Trial, sweep_tiles
 from epitomic.kernels.table import BITS_PER_NAT, Table, Tiles
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from epitomic.kernels.arrays import Array, flat, scratch
+from epitomic.kernels.arrays import LANES, Array, flat, scratch
 from epitomic.kernels.atlas import Atlas
 from epitomic.kernels.jit import kernel, step
-from epitomic.kernels.simd import LANES, at, put
+from epitomic.kernels.simd import at, put
 from epitomic.kernels.windows import Windows, copy_window, dot_windows
 
 N_KEYS = 8
 _LEAF = 8  # leaves hold between this many mappings and twice as many
 _SINGLE_LEAF = 64  # an epitome this small is searched whole
-_WINDOWS_FOR_BASIS = 256
+_WINDOWS_FOR_BASIS = 128
 
 
 class Tree(NamedTuple):
@@ -73,7 +73,7 @@ def _main_components(atlas: Atlas, sheets: Array, blind_to: Array | None) -> Arr
         along = np.resize(blind_to, sample.shape[1])
         sample -= np.outer((sample * along).sum(1), along / (along**2).sum())
     basis = sample[:N_KEYS].T
-    for _ in range(3):  # einsum, because BLAS's idle threads would spin against ours
+    for _ in range(2):  # einsum, because BLAS's idle threads would spin against ours
         basis = np.linalg.qr(np.einsum("ni,nk->ik", sample, np.einsum("ni,ik->nk", sample, basis)))[
             0
         ]

@@ -13,7 +13,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-LANES = 16
+from epitomic.kernels.arrays import LANES
+
 TAGS = 256
 NOTHING = -(2.0**100)  # a score below every real one, which arithmetic keeps finite
 LOWEST_EXPONENT = -80.0  # powers of two stop here, far above the slow denormal numbers

@@ -9,25 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple
+from epitomic.kernels.arrays import LANES, Array, Triple
 from epitomic.kernels.box import sum_boxes
 from epitomic.kernels.jit import kernel, step
 from epitomic.kernels.simd import (
-    LANES,
     Vector,
-    any_above,
     at,
     exp2,
     fma,
     highest,
     load,
+    minimum,
     put,
     splat,
     store,
     total,
 )
 
-_NEGLIGIBLE = 32.0  # bits under the best score at which float32 no longer notices a term
+_HIGHEST_EXPONENT = 120.0
 
 
 class Problem(NamedTuple):
@@ -40,6 +39,22 @@ class Problem(NamedTuple):
     torus: Triple
     n_features: int
     length: int
+
+
+class Running(NamedTuple):
+    """Each patch's log-sum-exp so far: a high score, where it was, and all the mass beside it."""
+
+    peak: Array
+    position: Array
+    mass: Array
+    slack: float  # a peak is kept until shifts with this much mass beside it come
+
+
+class Rows(NamedTuple):
+    """The row in hand, and the history of its box sums."""
+
+    row: Array
+    history: Array
 
 
 @step
@@ -56,13 +71,13 @@ def _plane(problem: Problem, shift: Triple, z: int, y: int, feature: int) -> int
 
 
 @step
-def _score_row(problem: Problem, shift: Triple, z: int, y: int, row: Array, history: Array) -> bool:
-    """Score one row of pixels. If patches end on it, leave their scores in `row`."""
-    features, planes, count = problem.features, problem.planes, problem.n_features
-    width = problem.block[2]
+def _score_row(problem: Problem, shift: Triple, z: int, y: int, scores: Rows) -> bool:
+    """Score one row of pixels. If patches end on it, leave their scores, less bias, in the row."""
+    features, planes, count, row = problem.features, problem.planes, problem.n_features, scores.row
+    width, ends = problem.block[2], load(problem.ends, shift[2])
     first, plane = (z * problem.block[1] + y) * width * count, _plane(problem, shift, z, y, 0)
     for x in range(0, width, 4):  # four at a time, to keep the multipliers busy
-        a = b = c = d = splat(0.0)
+        a = b = c = d = ends
         for feature in range(count):
             i, j = first + x * count + feature, plane + feature * problem.length + x
             a = fma(splat(at(features, i)), load(planes, j), a)
@@ -73,63 +88,62 @@ def _score_row(problem: Problem, shift: Triple, z: int, y: int, row: Array, hist
         store(row, (x + 1) * LANES, b)
         store(row, (x + 2) * LANES, c)
         store(row, (x + 3) * LANES, d)
-    return sum_boxes(row, problem.corners[2], history, z, y, problem.patch)
+    return sum_boxes(row, problem.corners[2], scores.history, z, y, problem.patch)
 
 
 @step
-def _best_lane(score: Vector, row: Array) -> int:
-    store(row, len(row) - LANES, score)
-    best, lane = highest(score), 0
-    while lane < LANES - 1 and at(row, len(row) - LANES + lane) < best:
-        lane += 1
-    return lane
+def _raise_peak(running: Running, patch: int, score: Vector, spare: Array) -> int:
+    """Add a vector of scores that may hold a new peak. Return its lane, or -1."""
+    before, best = at(running.peak, patch), max(at(running.peak, patch), highest(score))
+    mass = at(running.mass, patch) * np.exp2(before - best) + total(exp2(score - splat(best)))
+    put(running.peak, patch, best)
+    put(running.mass, patch, mass)
+    store(spare, 0, score)
+    for lane in range(LANES):
+        if best > before and at(spare, lane) == best:
+            return lane
+    return -1
 
 
 @kernel
 def gather_evidence(
-    problem: Problem,
-    shifts: Array,
-    position: Array,
-    peak: Array,
-    mass: Array,
-    row: Array,
-    history: Array,
+    problem: Problem, shifts: Array, running: Running, scores: Rows, odds: Array
 ) -> None:
-    """Keep a running log-sum-exp of each patch's scores (first paper, equation 5)."""
-    (depth, height, _), patch, torus_width = problem.block, problem.patch, problem.torus[2]
+    """Sum each patch's scores under some shifts (first paper, equation 5)."""
+    (depth, height, _), patch, width = problem.block, problem.patch, problem.torus[2]
     for index in range(len(shifts)):
         shift = (shifts[index, 0], shifts[index, 1], shifts[index, 2])
-        ends = load(problem.ends, shift[2])
         for line in range(depth * height):
-            if not _score_row(problem, shift, line // height, line % height, row, history):
+            if not _score_row(problem, shift, line // height, line % height, scores):
                 continue
             z, y = line // height - patch[0] + 1, line % height - patch[1] + 1
             first = (z * problem.corners[1] + y) * problem.corners[2]
             bias = _plane(problem, shift, z, y, problem.n_features)
+            for x in range(problem.corners[2]):  # two short loops overlap better than a long one
+                score = load(scores.row, x * LANES) + load(problem.planes, bias + x)
+                gap = minimum(score - splat(at(running.peak, first + x)), splat(_HIGHEST_EXPONENT))
+                store(odds, x * LANES, exp2(gap))
             for x in range(problem.corners[2]):
-                score = load(row, x * LANES) + load(problem.planes, bias + x) + ends
-                best = at(peak, first + x)
-                if not any_above(score - splat(best), splat(-_NEGLIGIBLE)):
+                mass = total(load(odds, x * LANES))
+                if mass < running.slack:
+                    put(running.mass, first + x, at(running.mass, first + x) + mass)
                     continue
-                so_far = at(mass, first + x)
-                if any_above(score, splat(best)):
-                    so_far *= np.exp2(best - highest(score))
-                    best = highest(score)
-                    column = (x + shift[2] + _best_lane(score, row)) % torus_width
-                    put(position, first + x, _line(problem, shift, z, y) * torus_width + column)
-                    put(peak, first + x, best)
-                put(mass, first + x, so_far + total(exp2(score - splat(best))))
+                score = load(scores.row, x * LANES) + load(problem.planes, bias + x)
+                lane = _raise_peak(running, first + x, score, odds)
+                if lane >= 0:
+                    column = (x + shift[2] + lane) % width
+                    put(running.position, first + x, _line(problem, shift, z, y) * width + column)
 
 
 @step
 def _add_row(
-    planes: Array, plane: int, row: Array, width: int, factors: Array, first: int, stride: int
+    sums: Array, plane: int, row: Array, xs: tuple[int, int], factors: Array, first: int, by: int
 ) -> None:
     """Add each vector of a row, times its factor, where its pixel lands."""
     for start in range(LANES):  # in this order, no load overlaps a store that is still in flight
-        for x in range(start, width, LANES):
-            factor = splat(at(factors, first + x * stride))
-            store(planes, plane + x, fma(load(row, x * LANES), factor, load(planes, plane + x)))
+        for x in range(xs[0] + start, xs[1], LANES):
+            factor = splat(at(factors, first + x * by))
+            store(sums, plane + x, fma(load(row, x * LANES), factor, load(sums, plane + x)))
 
 
 @kernel
@@ -139,36 +153,33 @@ def spread_posterior(
     peak: Array,
     scale: Array,
     sums: Array,
-    row: Array,
-    history: Array,
-    shares: Array,
-    share_history: Array,
+    scores: Rows,
+    shares: Rows,
+    one: Array,
 ) -> None:
     """Add up the sums of equations 6 and 7: a pixel's weight is a box sum of posteriors."""
     (depth, height, width), patch, count = problem.block, problem.patch, problem.n_features
     across, margin, lines = problem.corners[2], patch[2] - 1, height + patch[1] - 1
     for index in range(len(shifts)):
         shift = (shifts[index, 0], shifts[index, 1], shifts[index, 2])
-        ends = load(problem.ends, shift[2])
         for line in range((depth + patch[0] - 1) * lines):
             last_z, last_y = line // lines, line % lines
             z, y = last_z - patch[0] + 1, last_y - patch[1] + 1
             filled, inside = 0, last_z < depth and last_y < height
-            if inside and _score_row(problem, shift, last_z, last_y, row, history):
+            if inside and _score_row(problem, shift, last_z, last_y, scores):
                 filled, first = across, (z * problem.corners[1] + y) * across
                 bias = _plane(problem, shift, z, y, count)
                 for x in range(across):
-                    score = load(row, x * LANES) + load(problem.planes, bias + x) + ends
-                    share = exp2(score - splat(at(peak, first + x)))
-                    store(row, x * LANES, share)
-                    store(shares, (margin + x) * LANES, share * splat(at(scale, first + x)))
-                _add_row(sums, bias, row, across, scale, first, 1)
+                    score = load(scores.row, x * LANES) + load(problem.planes, bias + x)
+                    odds = exp2(score - splat(at(peak, first + x)))
+                    store(shares.row, (margin + x) * LANES, odds * splat(at(scale, first + x)))
+                _add_row(sums, bias - margin, shares.row, (margin, width), one, 0, 0)
             for x in range(margin):
-                store(shares, x * LANES, splat(0.0))
+                store(shares.row, x * LANES, splat(0.0))
             for x in range(margin + filled, width + margin):
-                store(shares, x * LANES, splat(0.0))
-            if sum_boxes(shares, width, share_history, last_z, last_y, patch):
+                store(shares.row, x * LANES, splat(0.0))
+            if sum_boxes(shares.row, width, shares.history, last_z, last_y, patch):
                 first = (z * height + y) * width * count
                 for feature in range(count):
-                    plane = _plane(problem, shift, z, y, feature)
-                    _add_row(sums, plane, shares, width, problem.features, first + feature, count)
+                    plane, factors = _plane(problem, shift, z, y, feature), problem.features
+                    _add_row(sums, plane, shares.row, (0, width), factors, first + feature, count)

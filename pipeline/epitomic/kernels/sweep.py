@@ -7,11 +7,10 @@ the mappings that are most like its best ones.
 
 from typing import NamedTuple
 
-from epitomic.kernels.arrays import Array
+from epitomic.kernels.arrays import LANES, Array
 from epitomic.kernels.jit import kernel, step
 from epitomic.kernels.seeds import Tree, find_leaf
 from epitomic.kernels.simd import (
-    LANES,
     NOTHING,
     at,
     below,

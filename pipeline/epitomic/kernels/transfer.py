@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, flat, scratch, shaped
+from epitomic.kernels.arrays import LANES, Array, flat, scratch, shaped
 from epitomic.kernels.atlas import Atlas
 from epitomic.kernels.jit import kernel, step
 from epitomic.kernels.search import Matches
-from epitomic.kernels.simd import LANES, at, exp2, fma, load, minimum, put, splat, store, total
+from epitomic.kernels.simd import at, exp2, fma, load, minimum, put, splat, store, total
 from epitomic.kernels.sweep import Ranking
 from epitomic.kernels.threads import parallel_map, split
 from epitomic.kernels.windows import Windows, add_window, copy_window, windows_of

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, corners, flat
+from epitomic.kernels.arrays import LANES, Array, Triple, corners, flat
 from epitomic.kernels.jit import step
-from epitomic.kernels.simd import LANES, at, fma, load, splat, store, total
+from epitomic.kernels.simd import at, fma, load, splat, store, total
 
 
 class Windows(NamedTuple):

@@ -127,6 +127,9 @@ class Epitome:
                 "density": density or Gaussian(),
             }
         )
+        if not isinstance(self.density, Density):
+            raise InputError(f"density must be a Density, such as Poisson(), not {density!r}.")
+        self.density.require_mean(mean.reshape(-1, channels))
 
     @property
     def shape(self) -> Shape:

@@ -36,7 +36,7 @@ class ExactMatcher:
         return Block(self._measurement.of(values, self._ndim)[None], self.density, self._invariant)
 
     def match(self, block: Block) -> Pass | Matches:
-        return exact_pass(self._tables[block.gaps], block)
+        return exact_pass(self._tables[block.gaps], block, find_best=True)
 
     def log_evidence(self, block: Block, found: Pass | Matches) -> Array:
         """Return each patch's log of summed scores; one without pixels is certain."""

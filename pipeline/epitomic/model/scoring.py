@@ -100,7 +100,11 @@ class Pass(Protocol):
         """Return the features that land on each pixel of the torus, and each mapping's usage."""
 
 
-def exact_pass(table: Table, block: Block) -> Pass:
+def exact_pass(table: Table, block: Block, *, find_best: bool = False) -> Pass:
     """Return the posterior over every mapping, for a block of one tile."""
     terms = [term[0] for term in block.terms]
-    return ProductPass(table, terms) if len(terms) > 1 else SlidingPass(table, terms[0])
+    return (
+        ProductPass(table, terms)
+        if len(terms) > 1
+        else SlidingPass(table, terms[0], find_best=find_best)
+    )

@@ -63,4 +63,8 @@ TASKS = {
         "epitomic.tasks.match:MatchTask",
         MatchOptions,
     ),
+    "tessellate": Entry(
+        "Show which of an epitome's competing patch sizes wins where.",
+        "epitomic.tasks.tessellate:TessellateTask",
+    ),
 }

@@ -55,6 +55,9 @@ class Density(ABC):
         """Return a copy that is ready to learn from pixels like these (pixel, channel) ones."""
         return self
 
+    def require_mean(self, mean: Array) -> None:  # noqa: B027 (any will do by default)
+        """Refuse a (pixel, channel) mean that this density cannot have."""
+
     def for_epitome(self, mean: Array, variance: Array) -> Self:
         """Return a copy that is ready to match against a (z, y, x, channel) epitome."""
         return self

@@ -37,10 +37,11 @@ class Categorical(Density):
             raise InputError(f"Categorical pixels have one channel, not {values.shape[1]}.")
         return self if self.classes else replace(self, classes=tuple(np.unique(values)))
 
-    def for_epitome(self, mean: Array, variance: Array) -> Self:
+    def require_mean(self, mean: Array) -> None:
         if mean.shape[-1] != len(self.classes):
             raise InputError("Give Categorical one class for each channel of the epitome's mean.")
-        return self
+        if mean.min() < 0 or not np.allclose(mean.sum(1), 1, atol=1e-3):
+            raise InputError("A categorical epitome's mean holds probabilities that add up to one.")
 
     def features(self, values: Array) -> Array:
         return np.asarray(values == self.classes)

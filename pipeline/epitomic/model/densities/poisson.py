@@ -27,6 +27,10 @@ class Poisson(Density):
         average = values.mean(0)
         return type(self)(np.where(average > 0, average, 1.0))
 
+    def require_mean(self, mean: Array) -> None:
+        if mean.min() < 0:
+            raise InputError("A Poisson epitome's mean holds rates, so none may be negative.")
+
     def for_epitome(self, mean: Array, variance: Array) -> Self:
         return self.fit(mean.reshape(-1, mean.shape[-1]))
 
