@@ -77,8 +77,8 @@ def statistics(
         sums += block.counted(atlas, landed, used)
         at += used.reshape(-1, *at.shape).sum(0)
     log_likelihood = (weighing.log_evidence * weight).sum() + log_base
-    for each, shares in zip(whole, weighing.weights, strict=True):
-        log_likelihood += (1 - sharpness) * (each * shares).sum()
+    for log_sum, shares in zip(whole, weighing.weights, strict=True):
+        log_likelihood += (1 - sharpness) * (log_sum * shares).sum()
     return Statistics(sums, usage, choices, log_likelihood, weight.sum(dtype=float))
 
 

@@ -1,4 +1,4 @@
-"""Decides, before Qt starts, whether the tests under `gui` can run.
+"""Decides, before Qt starts, whether the tests under `tests/gui` can run.
 
 With no display, creating a Qt application aborts the process; with no Qt libraries, pytest-qt
 fails at start-up. So another process tries first, and only if those tests are asked for.
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-GUI_TESTS = Path(__file__).resolve().parent / "gui"
+GUI_TESTS = Path(__file__).resolve().parent / "tests" / "gui"
 QT_PLUGINS = ("pytest-qt", "napari")
 OBSTACLE = pytest.StashKey[str]()
 PROBE = """
