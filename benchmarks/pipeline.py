@@ -3,7 +3,9 @@
     python benchmarks/pipeline.py [throughput] [workers] [scaling] [files] [--size 0.1]
 
 It makes its own data in a temporary folder. `--size` scales every dataset; at 1, the larger one of
-"scaling" holds 4 GB. Each measurement has a fresh process, which warms up before it is timed.
+"scaling" holds 4 GB. "files" times
+`match`, which writes the most; the others time `reconstruct`. Each measurement has a fresh
+process, which warms up before it is timed.
 """
 
 import argparse
@@ -12,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -31,6 +34,7 @@ Row = tuple[str, str, str, str]  # what, the two measurements, their ratio, its 
 Measures = dict[str, float]
 
 SIDE = 1024
+SHAPE = 32  # a small epitome is quick, so the pipeline has the least to hide behind
 MODEL = "model.epitome"
 
 
@@ -44,13 +48,25 @@ def frame(number: int, side: int = SIDE) -> np.ndarray:
 MOSAIC = np.block([[data.brick(), data.grass()], [data.gravel(), data.camera()]]).clip(0, 247)
 
 
-def write_stack(path: Path, frames: int, dtype: str) -> Path:
-    shape, chunks = (frames, SIDE, SIDE), (1, SIDE, SIDE)
+def deep_frame(number: int) -> np.ndarray:
+    """Four channels of float64: 32 MB, which makes a large dataset of few pixels."""
+    plane = frame(number).astype(float)
+    return np.stack([plane, 255 - plane, np.sqrt(plane), np.roll(plane, 1, 0)], axis=-1)
+
+
+def write_stack(path: Path, frames: int, make: Callable[[int], np.ndarray] = frame) -> Path:
+    first = make(0)
     array = zarr.create_array(
-        path, shape=shape, chunks=chunks, dtype=dtype, compressors=COMPRESSOR, overwrite=True
+        path,
+        shape=(frames, *first.shape),
+        chunks=(1, SIDE // 2, SIDE // 2, 4)[: first.ndim + 1],
+        dimension_names=list("tyxc"[: first.ndim + 1]),
+        dtype=first.dtype,
+        compressors=COMPRESSOR,
+        overwrite=True,
     )
     for number in range(frames):
-        array[number] = frame(number)
+        array[number] = make(number)
     return path
 
 
@@ -75,15 +91,15 @@ def measure(work: str, source: Path, workers: int = 0) -> Measures:
 def child(work: str, source: str, workers: int) -> Measures:
     """Time one piece of work. Starting workers is left out: it does not grow with the data."""
     epitome = ep.load(MODEL)
-    ep.reconstruct(frame(0, 64), epitome)
+    ep.match(ep.reconstruct(epitome.mean, epitome), epitome)
     if work == "memory":
         image = zarr.open_array(source, mode="r")[...]
         return timed(lambda: ep.reconstruct(image, ep.load(MODEL)))
     if work == "learn":
-        ep.learn(frame(0, 64), n_iter=2)
+        ep.learn(epitome.mean, channel_axis=epitome.channel_axis, n_iter=2)
         job = Job(source, learn=Learn("learned.epitome"))
     else:
-        job = Job(source, [Step("reconstruct", "result.zarr")], model=MODEL)
+        job = Job(source, [Step(work, "result.zarr")], model=MODEL)
     marks: list[float] = []
 
     def mark(activity: str, fraction: float) -> None:
@@ -98,19 +114,19 @@ def child(work: str, source: str, workers: int) -> Measures:
 
 
 def timed(work: Callable[[], Any]) -> Measures:
+    """Memory is polled, since the system's own peak starts from that of the parent process."""
+    process, sizes, ended = psutil.Process(), [0], threading.Event()
+
+    def poll() -> None:
+        while not ended.wait(0.01):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=poll, daemon=True).start()
     wall, cpu = time.perf_counter(), time.process_time()
     work()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    return {"wall": wall, "cpu": cpu, "peak": peak_bytes() / 1e6}
-
-
-def peak_bytes() -> int:
-    if sys.platform == "win32":
-        return int(psutil.Process().memory_info().peak_wset)
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    ended.set()
+    return {"wall": wall, "cpu": cpu, "peak": max(sizes) / 1e6}
 
 
 def ratio(what: str, top: float, bottom: float, unit: str, target: str) -> Row:
@@ -118,28 +134,32 @@ def ratio(what: str, top: float, bottom: float, unit: str, target: str) -> Row:
 
 
 def throughput(folder: Path, size: float, clock: str) -> Iterator[Row]:
-    stack = write_stack(folder / "stack.zarr", max(2, round(64 * size)), "uint8")
-    memory, stored = (measure(work, stack)[clock] for work in ("memory", "apply"))
+    stack = write_stack(folder / "stack.zarr", max(2, round(24 * size)))
+    memory, stored = (measure(work, stack)[clock] for work in ("memory", "reconstruct"))
     yield ratio("Throughput from zarr to zarr, of that in memory", memory, stored, "s", "≥ 0.8×")
 
 
 def workers(folder: Path, size: float, clock: str) -> Iterator[Row]:
-    stack = write_stack(folder / "stack.zarr", max(2, round(48 * size)), "uint8")
-    one, two = (measure("apply", stack, count)["wall"] for count in (1, 2))
+    stack = write_stack(folder / "stack.zarr", max(2, round(24 * size)))
+    one, two = (measure("reconstruct", stack, count)["wall"] for count in (1, 2))
     yield ratio("Speed of two workers, against one", one, two, "s", "≥ 1.7×")
 
 
 def scaling(folder: Path, size: float, clock: str) -> Iterator[Row]:
-    frames, apply, learn = max(1, round(48 * size)), [], []
+    frames, apply, learn = max(1, round(12 * size)), [], []
+    ep.learn(deep_frame(0), shape=SHAPE, channel_axis=-1).save(folder / MODEL)
     for count in (10 * frames, frames):
-        stack = write_stack(folder / "stack.zarr", count, "float64")
-        apply.append(measure("apply", stack))
+        stack = write_stack(folder / "stack.zarr", count, deep_frame)
+        apply.append(measure("reconstruct", stack))
         learn.append(measure("learn", stack))
     for work, (large, small), most in (("apply", apply, "≤ 11×"), ("learn", learn, "< 2×")):
         what = f"Ten times the data, to {work}"
         yield ratio(f"{what}: time", large[clock], small[clock], "s", most)
         yield ratio(f"{what}: peak memory", large["peak"], small["peak"], "MB", "≤ 1.2×")
-    megabytes, peak = 10 * frames * SIDE**2 * 8 / 1e6, max(apply[0]["peak"], learn[0]["peak"])
+    megabytes, peak = (
+        10 * frames * deep_frame(0).nbytes / 1e6,
+        max(apply[0]["peak"], learn[0]["peak"]),
+    )
     yield ratio("Peak memory, of the dataset's size", peak, megabytes, "MB", "< 1 GB for 4 GB")
 
 
@@ -148,10 +168,10 @@ def files(folder: Path, size: float, clock: str) -> Iterator[Row]:
     many.mkdir()
     for number in range(count):
         Image.fromarray(frame(number, 256)).save(many / f"{number}.png", compress_level=1)
-    plane, pixels = write_plane(folder / "plane.zarr", min(count // 16, 64))
-    small = measure("apply", many)[clock] / (count * 256**2) * 1e9
-    large = measure("apply", plane)[clock] / pixels * 1e9
-    what = f"Cost a pixel of {count:,} PNGs of 256×256, against one image of {pixels / 1e6:.0f} Mpx"
+    plane, pixels = write_plane(folder / "plane.zarr", min(count // 16, 25))
+    small = measure("match", many)[clock] / (count * 256**2) * 1e9
+    large = measure("match", plane)[clock] / pixels * 1e9
+    what = f"Cost a pixel, {count:,} PNGs of 256×256 against one image of {pixels / 1e6:.0f} Mpx"
     yield ratio(what, small, large, "ns", "≤ 2×")
 
 
@@ -172,7 +192,7 @@ def main() -> None:
         return
     if unknown := set(given.items) - set(ITEMS):
         parser.error(f"no such item: {', '.join(unknown)}")
-    epitome = ep.learn(frame(0))
+    epitome = ep.learn(frame(0), shape=SHAPE)
     print("| Measure | Measured | Ratio | Target |\n|---|---|---|---|")
     for name in given.items or ITEMS:
         with tempfile.TemporaryDirectory(dir=given.folder) as folder:

@@ -47,6 +47,7 @@ def test_paths_start_from_the_file_and_saving_keeps_the_job(tmp_path):
     [
         (TEXT.replace("\n", "\r\n"), "utf-8-sig"),
         (TEXT, "utf-16"),
+        (TEXT.replace("\n", "\r"), "utf-8"),
         (TEXT.replace("/", "\\"), "utf-8"),
         (TEXT.replace("/", "\\\\"), "utf-8"),
         (TEXT.replace("/", "\\").replace('"', "'"), "utf-8"),

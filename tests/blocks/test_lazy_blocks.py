@@ -2,16 +2,17 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 import zarr
 from distributed import Client
 
 import epitomic as ep
-from batch.job_helpers import small_epitome, texture
+from batch.job_helpers import opened, small_epitome, texture
 from epitomic.model.axes import Axes
 from epitomic.model.pages import Pages
 from epitomic.model.source import Source
 
-WIDE = (9, 2**17 + 1)  # two blocks, the last of them one pixel wide
+WIDE = (8, 2**17 + 1)  # two blocks, the last of them one pixel wide
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def scheduler(request):
         ((140, 257), ((1, 100, 39), (128, 2, 126, 1))),
         ((20, 131), (2, 1)),
         ((3, 30, 129), (2, 7, 128)),
-        (WIDE, (5, 50001)),
+        (WIDE, (3, 50001)),
     ],
 )
 def test_any_chunks_give_the_result_in_memory(shape, chunks):
@@ -83,12 +84,13 @@ def test_a_graph_has_two_tasks_a_block_and_holds_the_model_once():
     assert added == 2 * 160 + 1
 
 
-def test_totals_add_in_one_order_everywhere(scheduler):
-    values = np.random.default_rng(0).lognormal(0, 9, (1101, 2, 2))  # order shows in the last bits
+def test_totals_add_in_one_order_everywhere(tmp_path, scheduler):
+    values = np.random.default_rng(0).lognormal(0, 9, (1101, 2, 5))  # order shows in the last bits
     expected = Pages([Source(values, Axes(None, 2))], (1, 1)).total(np.sum)
     assert expected == pytest.approx(values.sum())
+    tifffile.imwrite(tmp_path / "a.tif", values)
     with dask.config.set(scheduler=scheduler):
-        lazy = Source(zarr.array(values), Axes(None, 2))
+        lazy = Source(opened(tmp_path / "a.tif").data, Axes(None, 2))
         assert Pages([lazy], (1, 1)).total(np.sum) == expected
 
 

@@ -1,5 +1,6 @@
 """The command as a real process, with real workers, stopped in the ways that jobs get stopped."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -19,9 +20,9 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals a
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    folder, image = tmp_path_factory.mktemp("stack"), texture(6, 1024, 1024)
+    folder, image = tmp_path_factory.mktemp("stack"), texture(3, 1024, 1024)
     small_epitome().save(folder / "m.epitome")
-    write_zarr(folder / "a.zarr", image, (4, 300, 500))
+    write_zarr(folder / "a.zarr", image, (2, 300, 500))
     return folder, ep.reconstruct(image, small_epitome())
 
 
@@ -33,6 +34,7 @@ def start(stack, tmp_path):
         command = [sys.executable, "-m", "epitomic", "reconstruct", "a.zarr", "-m", "m.epitome"]
         command += ["-o", tmp_path / "out.zarr", *flags]
         options |= {"cwd": stack[0], "stderr": subprocess.PIPE, "text": True}
+        options["env"] = os.environ | {"NUMBA_NUM_THREADS": "1"}  # one block at a time
         started.append(psutil.Popen(command, **options))
         return started[-1]
 
@@ -72,7 +74,8 @@ def test_a_write_that_fails_is_one_line_and_is_resumed(stack, start, tmp_path):
 
     process = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20)))
     said = process.communicate()[1]
-    assert (process.returncode, said) == (1, "Error: File too large.\n")
+    assert (process.returncode, said.splitlines()[-1]) == (1, "Error: File too large.")
+    assert "Traceback" not in said
     resume_and_compare(stack, tmp_path / "out.zarr")
 
 

@@ -3,6 +3,7 @@ import http.server
 import pickle
 import threading
 
+import numpy as np
 import pytest
 import zarr
 from dataset_helpers import noise, ome_group, ome_image, ome_plate, read
@@ -101,3 +102,11 @@ def test_impossible_images_are_refused_at_once(tmp_path, shape, chunks, dtype):
     zarr.create_array(tmp_path / "a.zarr", shape=shape, chunks=chunks, dtype=dtype)
     with pytest.raises(InputError, match=r"a\.zarr"):
         read(tmp_path / "a.zarr")
+
+
+def test_regions_across_large_chunks(tmp_path):
+    values = noise(1100, 2300, dtype="float64")
+    zarr.create_array(tmp_path / "a.zarr", data=values, chunks=(1050, 1010))
+    data = read(tmp_path / "a.zarr").data
+    for key in (np.s_[...], np.s_[1049:1052, 1000:2021], np.s_[1099, ::-7], np.s_[3::5, 1010]):
+        np.testing.assert_array_equal(data[key], values[key])

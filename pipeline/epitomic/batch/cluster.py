@@ -1,6 +1,7 @@
 """Running pieces on dask.distributed: local worker processes, or a scheduler's."""
 
 import logging
+import signal
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -72,12 +73,18 @@ def open_cluster(workers: int | None, scheduler: str | None) -> Iterator[Cluster
             raise InputError("The scheduler was lost; run the job again to resume.") from error
 
 
+def dask_setup(worker: object) -> None:
+    """Run in each local worker. Ctrl-C reaches them all, but the job closes them in good order."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 def _local(workers: int | None) -> LocalCluster:
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         env={"NUMBA_NUM_THREADS": "1"},
         memory_limit=0,
+        preload=[__name__],
         silence_logs=logging.CRITICAL,
         # Left alone, dask's web pages listen on every interface.
         host=_LOOPBACK,

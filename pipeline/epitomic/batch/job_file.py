@@ -54,14 +54,14 @@ def save_job(job: Job, path: Location) -> None:
 def _parse(path: Path) -> Table:
     if path.stat().st_size > _MOST_BYTES:
         raise InputError("It is too large to be a job file.")
-    data = path.read_bytes()
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = path.read_text(json.detect_encoding(path.read_bytes()))
         return tomllib.loads(_LONE_BACKSLASH.sub(lambda found: found[1] or "/", text))
     except UnicodeError:
         raise InputError("It is not UTF-8 text; save it again as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"It is not valid TOML: {error}.") from None
+        unseen = "; it holds no-break spaces" if "\xa0" in text else ""
+        raise InputError(f"It is not valid TOML: {error}{unseen}.") from None
 
 
 def _job(table: Table, folder: Path) -> Job:

@@ -1,6 +1,7 @@
 """What the user sees: plain lines, and progress bars. File names are never taken for markup."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,7 +22,8 @@ _errors = Console(stderr=True)
 
 def say(text: str) -> None:
     """Print a line of the result."""
-    Console().out(_one_line(text), highlight=False)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_one_line(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def warn(text: str) -> None:

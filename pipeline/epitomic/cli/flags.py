@@ -1,8 +1,6 @@
 """The arguments that commands share, and flags made from a dataclass of options."""
 
-import functools
 import inspect
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -39,18 +37,8 @@ Workers = Annotated[int | None, _flag("Use N processes of one core each, not thr
 Scheduler = Annotated[str | None, _flag("Use a running dask scheduler.", "ADDRESS")]
 
 
-def with_options(command: Callable[..., None], options: type) -> Callable[..., None]:
-    """Return the command with a flag for each option in place of its `**options`."""
-
-    @functools.wraps(command, assigned=("__name__", "__doc__"))
-    def flagged(**arguments: Any) -> None:
-        command(**arguments)
-
-    *own, _ = inspect.signature(command).parameters.values()
-    every = [*own, *map(_parameter, describe(options))]
-    vars(flagged)["__signature__"] = inspect.Signature(every)
-    flagged.__annotations__ = {each.name: each.annotation for each in every}
-    return flagged
+def flags_for(options: type) -> list[inspect.Parameter]:
+    return [_parameter(option) for option in describe(options)]
 
 
 def _parameter(option: Option) -> inspect.Parameter:

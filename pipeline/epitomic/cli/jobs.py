@@ -1,5 +1,6 @@
 """The commands that are jobs: learn, convert, run, and one for each task in the catalog."""
 
+import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -8,8 +9,9 @@ import typer
 from epitomic import batch
 from epitomic.batch.job import CONVERT, Job, Learn, Step
 from epitomic.cli import flags
-from epitomic.cli.console import say, showing_progress
+from epitomic.cli.console import say, showing_progress, warn
 from epitomic.errors import InputError
+from epitomic.tasks.catalog import NoOptions
 
 
 def learn(
@@ -19,34 +21,26 @@ def learn(
     mask: flags.Mask = None,
     axes: flags.Axes = None,
     spatial_ndim: flags.SpatialNdim = None,
-    overwrite: flags.Overwrite = False,
-    workers: flags.Workers = None,
-    scheduler: flags.Scheduler = None,
+    labels: flags.Labels = False,
     **options: Any,
-) -> None:
+) -> Job:
     """Learn one epitome from images, folders, stacks or video."""
     step = Learn(output, options, init, mask)
-    job = Job(inputs, learn=step, axes=axes, spatial_ndim=spatial_ndim)
-    _run(job, overwrite, workers, scheduler)
+    return Job(inputs, learn=step, axes=axes, spatial_ndim=spatial_ndim, labels=labels)
 
 
-def task_command(verb: str) -> Callable[..., None]:
-    def command(
-        inputs: flags.Inputs,
-        output: flags.Output,
-        model: flags.Model = None,
-        axes: flags.Axes = None,
-        spatial_ndim: flags.SpatialNdim = None,
-        overwrite: flags.Overwrite = False,
-        workers: flags.Workers = None,
-        scheduler: flags.Scheduler = None,
-        **options: Any,
-    ) -> None:
-        steps = [Step(verb, output, options)]
-        job = Job(inputs, steps, model=model, axes=axes, spatial_ndim=spatial_ndim)
-        _run(job, overwrite, workers, scheduler)
-
-    return command
+def task(
+    verb: str,
+    inputs: flags.Inputs,
+    output: flags.Output,
+    model: flags.Model = None,
+    axes: flags.Axes = None,
+    spatial_ndim: flags.SpatialNdim = None,
+    labels: flags.Labels = False,
+    **options: Any,
+) -> Job:
+    steps = [Step(verb, output, options)]
+    return Job(inputs, steps, model=model, axes=axes, spatial_ndim=spatial_ndim, labels=labels)
 
 
 def convert(
@@ -54,28 +48,44 @@ def convert(
     output: flags.Output,
     axes: flags.Axes = None,
     labels: flags.Labels = False,
-    overwrite: flags.Overwrite = False,
-    workers: flags.Workers = None,
-    scheduler: flags.Scheduler = None,
-) -> None:
+) -> Job:
     """Store images as OME-Zarr, exactly as they are read."""
-    job = Job(inputs, [Step(CONVERT, output)], axes=axes, labels=labels)
-    _run(job, overwrite, workers, scheduler)
+    return Job(inputs, [Step(CONVERT, output)], axes=axes, labels=labels)
 
 
-def run(
-    job: Annotated[str, typer.Argument(metavar="JOB.toml")],
+def run(path: Annotated[str, typer.Argument(metavar="JOB.toml")]) -> Job:
+    """Run or resume a job file, which chains learning and tasks."""
+    return batch.load_job(path)
+
+
+def as_command(make_job: Callable[..., Job], options: type = NoOptions) -> Callable[..., None]:
+    """Return a command with the arguments of `make_job`, a flag for each option, and `_run`'s."""
+
+    def command(**given: Any) -> None:
+        how = {each.name: given.pop(each.name) for each in running}
+        _run(make_job(**given), **how)
+
+    own = inspect.signature(make_job).parameters.values()
+    _, *running = inspect.signature(_run).parameters.values()
+    every = [*(p for p in own if p.kind is not p.VAR_KEYWORD), *flags.flags_for(options), *running]
+    vars(command)["__signature__"] = inspect.Signature(every)
+    command.__annotations__ = {each.name: each.annotation for each in every}
+    return command
+
+
+def _run(
+    job: Job,
+    *,
     overwrite: flags.Overwrite = False,
     workers: flags.Workers = None,
     scheduler: flags.Scheduler = None,
 ) -> None:
-    """Run or resume a job file, which chains learning and tasks."""
-    _run(batch.load_job(job), overwrite, workers, scheduler)
-
-
-def _run(job: Job, overwrite: bool, workers: int | None, scheduler: str | None) -> None:
-    with showing_progress():
-        report = batch.run_job(job, overwrite=overwrite, workers=workers, scheduler=scheduler)
+    try:
+        with showing_progress():
+            report = batch.run_job(job, overwrite=overwrite, workers=workers, scheduler=scheduler)
+    except KeyboardInterrupt:
+        warn("Stopped. The same command resumes.")
+        raise
     for path in report.kept:
         say(f"{path} is up to date.")
     for path in report.written:

@@ -1,7 +1,9 @@
 """The `epitomic` command. Nothing heavy is imported until a command runs."""
 
+import functools
 import logging
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -77,12 +79,17 @@ def make_app() -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     )
     made.callback(invoke_without_command=True)(overview)
-    made.command()(flags.with_options(jobs.learn, LearnOptions))
+
+    def add(name: str, help: str | None, command: Callable[..., None]) -> None:
+        made.command(name, help=help, short_help=help)(command)
+
+    add("learn", jobs.learn.__doc__, jobs.as_command(jobs.learn, LearnOptions))
     for verb, entry in TASKS.items():
-        command = flags.with_options(jobs.task_command(verb), entry.options)
-        made.command(verb, help=entry.help, short_help=entry.help)(command)
-    for command in (jobs.run, jobs.convert, info, view, demo):
-        made.command(short_help=command.__doc__)(command)
+        add(verb, entry.help, jobs.as_command(functools.partial(jobs.task, verb), entry.options))
+    for make_job in (jobs.run, jobs.convert):
+        add(make_job.__name__, make_job.__doc__, jobs.as_command(make_job))
+    for command in (info, view, demo):
+        add(command.__name__, command.__doc__, command)
     return made
 
 
