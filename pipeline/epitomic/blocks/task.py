@@ -25,6 +25,7 @@ class Reach:
     after: Shape
     shrink: Shape
     patch: Shape | None = None  # which must fit in the input
+    tile_doublings: int = 0  # for a task that wants larger blocks than usual
 
 
 @dataclass(frozen=True)

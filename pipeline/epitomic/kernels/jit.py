@@ -36,12 +36,15 @@ def step(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
-class _Announcer(event.Listener):
-    """Logs each compilation, so that an interface can explain the wait."""
+def announce_compiling() -> None:
+    """Log a compilation, so that an interface can explain the wait."""
+    logger.info("Compiling for this processor (a few seconds, on first use only)")
 
+
+class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"] in _KERNELS:
-            logger.info("Compiling for this processor (a few seconds, on first use only)")
+            announce_compiling()
 
     def on_end(self, ended: Any) -> None:
         """Say nothing: the work itself reports progress from here."""

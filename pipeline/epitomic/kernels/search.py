@@ -1,14 +1,18 @@
 """The few best mappings of each patch, from a few dozen evaluations whatever the epitome's size."""
 
+import functools
+
 import numpy as np
 
-from epitomic.kernels.arrays import LANES, Array, flat, scratch, shaped
+from epitomic.kernels.arrays import LANES, Array, scratch, shaped
 from epitomic.kernels.seeds import N_KEYS, Seeds
 from epitomic.kernels.simd import TAGS
 from epitomic.kernels.sweep import Effort, Model, Ranking, Trial, sweep_tiles
 from epitomic.kernels.table import BITS_PER_NAT, Table, Tiles
+from epitomic.kernels.threads import parallel_map, split
 
 KEPT = 4  # a learned epitome leaves a patch about this many mappings that matter
+_MOST_PARTS = 16
 
 
 class Matches:
@@ -39,12 +43,15 @@ class Searcher:
     def __init__(self, table: Table, seeds: Seeds, alike: Array | None = None) -> None:
         self._atlas, self._tree = table.atlas, seeds.tree(table.n_features)
         self._windows = table.atlas.windows(table.n_features)
-        self._natural = flat(table.atlas.unroll((table.natural * BITS_PER_NAT).astype(np.float32)))
-        self._bias = flat(table.bias * BITS_PER_NAT)
+        self._natural, self._bias = table.in_bits()
         self._alike = np.empty((0, 0), np.int32) if alike is None else alike
 
-    def sweep(self, matches: Matches, effort: Effort, part: slice | None = None) -> None:
-        """Improve the matches of all the tiles, or of a part of them."""
+    def sweep(self, matches: Matches, effort: Effort) -> None:
+        """Improve the matches of every tile."""
+        parts = split(matches.tiles.shape[0], _MOST_PARTS)
+        list(parallel_map(functools.partial(self._sweep, matches, effort), parts))
+
+    def _sweep(self, matches: Matches, effort: Effort, part: slice) -> None:
         tiles, windows = matches.tiles, self._windows
         moves = self._atlas.moves(tiles.stride)
         model = Model(
@@ -59,14 +66,13 @@ class Searcher:
             np.full(len(windows.starts), -1, np.int32),
             scratch(N_KEYS),
         )
-        first, stop, _ = (part or slice(None)).indices(tiles.shape[0])
         sweep_tiles(
             model,
             self._tree,
             tiles.values,
             tiles.windows,
-            first,
-            stop,
+            part.start,
+            part.stop,
             effort,
             trial,
             matches.ranking,

@@ -30,6 +30,11 @@ class Table:
     def n_features(self) -> int:
         return int(self.natural.shape[3])
 
+    def in_bits(self) -> tuple[Array, Array]:
+        """Return the sheets of natural parameters and the bias, flat."""
+        natural = (self.natural * BITS_PER_NAT).astype(np.float32)
+        return flat(self.atlas.unroll(natural)), flat(self.bias * BITS_PER_NAT)
+
 
 class Tiles:
     """The patches on a grid in blocks of one shape, each of which is searched on its own.

@@ -14,7 +14,7 @@ from epitomic.kernels.sweep import Ranking
 from epitomic.kernels.threads import parallel_map, split
 from epitomic.kernels.windows import Windows, add_window, copy_window, windows_of
 
-_FAINTEST = 0.01  # smaller shares of a posterior are not worth a pass over the patch
+FAINTEST = 0.01  # smaller shares of a posterior are not worth a pass over the patch
 _NEGLIGIBLE = 1e-3  # likewise for a whole patch's weight
 _MOST_PARTS = 8  # fixed, so that results do not depend on the number of cores
 
@@ -109,7 +109,7 @@ def _write(
             copy_window(values, start, windows, patch, term * size)
         _find_shares(posterior, index)
         for rank in range(kept):
-            if at(posterior.shares, rank) < _FAINTEST:
+            if at(posterior.shares, rank) < FAINTEST:
                 break
             slot, share = index * kept + rank, at(posterior.shares, rank) * weight
             mapping = at(ranking.mappings, slot)

@@ -1,6 +1,5 @@
 """EM by search, on a sample of tiles in which each patch carries its best mappings along."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from math import gcd, prod
@@ -9,12 +8,10 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple, corners, triple, unrolled, window_sums
 from epitomic.kernels.atlas import Atlas
-from epitomic.kernels.search import Matches, Searcher
+from epitomic.kernels.backend import Backend
 from epitomic.kernels.seeds import Seeds, plant_seeds
 from epitomic.kernels.sweep import Effort
 from epitomic.kernels.table import Table, Tiles
-from epitomic.kernels.threads import parallel_map, split
-from epitomic.kernels.transfer import write
 from epitomic.model.axes import Shape
 from epitomic.model.densities import Density
 from epitomic.model.em import Estimate, Statistics, statistics
@@ -31,7 +28,6 @@ _INERTIA = 1.0  # each pixel's own moments count as this many observations
 _OVERLAP = 64  # patches over each pixel; larger patches than 8×8 are taken on a coarser grid
 _DECIDING = 16  # a tessellation is chosen as if its patch had this many values, in the end
 _SLOW_COOLING = 0.88
-_PARTS = 16
 
 
 def stride_for(sizes: Sequence[Shape]) -> Triple:
@@ -47,26 +43,25 @@ def stride_for(sizes: Sequence[Shape]) -> Triple:
 class _SearchPass:
     """The search for one size, which goes on from one iteration to the next."""
 
-    def __init__(self, atlas: Atlas, block: Block, stride: Triple) -> None:
-        self.atlas, self._matches = atlas, Matches(Tiles(block.terms, atlas.patch, stride))
-        self._sharpness = 1.0
+    def __init__(self, backend: Backend, atlas: Atlas, block: Block, stride: Triple) -> None:
+        self.atlas, self._matches = atlas, backend.matches(Tiles(block.terms, atlas.patch, stride))
+        self._backend, self._sharpness = backend, 1.0
 
     @property
     def best(self) -> Array:
-        return self._matches.best
+        return np.asarray(self._matches.best)
 
     @property
     def log_sum(self) -> Array:
-        return self._matches.log_sum
+        return np.asarray(self._matches.log_sum)
 
     def advance(self, table: Table, seeds: Seeds, iteration: int, sharpness: float) -> None:
-        searcher, self._sharpness = Searcher(table, seeds), sharpness
+        searcher, self._sharpness = self._backend.searcher(table, seeds), sharpness
         for backwards in (iteration % 2 == 1,) if iteration else (True, False):
-            sweep = functools.partial(searcher.sweep, self._matches, Effort(backwards, seed=True))
-            list(parallel_map(sweep, split(self._matches.tiles.shape[0], _PARTS)))
+            searcher.sweep(self._matches, Effort(backwards, seed=True))
 
     def sums(self, weight: Array) -> tuple[Array, Array]:
-        return write(self.atlas, self._matches, weight, self._sharpness)
+        return self._backend.write(self.atlas, self._matches, weight, self._sharpness)
 
 
 class FastEM:
@@ -74,6 +69,7 @@ class FastEM:
 
     def __init__(
         self,
+        backend: Backend,
         sample: Sample,
         block: Block,
         density: Density,
@@ -87,7 +83,7 @@ class FastEM:
         inside = sample.inside(corners(block.there.shape[1:], patch), patch)
         self._weight = (block.seen(patch) & inside)[grid].astype(np.float32)
         self._log_base = float((block.log_base(patch)[grid] * self._weight).sum())
-        self._passes = [_SearchPass(atlas, block, sample.stride) for atlas in atlases]
+        self._passes = [_SearchPass(backend, atlas, block, sample.stride) for atlas in atlases]
         self._block, self._density, self._group, self._heat = block, density, group, heat
         self._blind_to = with_offset(density).brighter if len(block.terms) > 1 else None
         self._channels = sample.tiles.shape[4]

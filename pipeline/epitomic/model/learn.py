@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from epitomic.errors import InputError
+from epitomic.kernels.backend import backend_for
 from epitomic.model.checks import count, generator, require_choice
 from epitomic.model.densities import Density, density_from_json
 from epitomic.model.em import Stopping, iterate
@@ -15,6 +16,7 @@ from epitomic.model.fitting import sources_for
 from epitomic.model.learner import Design, Learner
 from epitomic.model.measurement import Measurement
 from epitomic.model.options import (
+    DeviceName,
     MeasurementName,
     MethodName,
     PriorName,
@@ -50,6 +52,7 @@ def learn(
     density: str | Density = "auto",
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
+    device: DeviceName = "cpu",
     rng: int | np.random.Generator | None = 0,
 ) -> Epitome:
     """Learn the epitome of an image, a stack or a collection.
@@ -101,6 +104,8 @@ def learn(
     channel_axis, spatial_ndim
         Which axis holds channels, and how many of the last others are spatial. Any before those
         are frames that share the epitome.
+    device
+        "cuda" runs the kernels on an NVIDIA GPU.
     rng
         The seed. The same seed gives the same result, whatever the chunks and cores.
 
@@ -113,6 +118,7 @@ def learn(
     require_choice("method", method, MethodName)
     require_choice("prior", prior, PriorName)
     require_choice("tessellation_prior", tessellation_prior, TessellationPriorName)
+    backend = backend_for(device)
     least, most = _ITERATIONS[method] if n_iter is None else (count("n_iter", n_iter, 1),) * 2
     if init is None:
         sources = open_sources(images, mask, channel_axis, spatial_ndim)
@@ -135,7 +141,7 @@ def learn(
         )
 
     design = Design(shape, scheme, measure, kind, prior, tessellation_prior)
-    learner = Learner(sources, design, init, generator(rng), fast=method == "fast")
+    learner = Learner(sources, design, init, generator(rng), backend, fast=method == "fast")
     stopping = Stopping(least, most, _SETTLED * prod(largest) * channels)
     for estimate in iterate(
         learner.methods,

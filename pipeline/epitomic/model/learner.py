@@ -7,6 +7,7 @@ from math import log, prod
 import numpy as np
 
 from epitomic.kernels.arrays import Array, triple
+from epitomic.kernels.backend import Backend
 from epitomic.model.axes import Shape
 from epitomic.model.densities import Density
 from epitomic.model.em import Estimate, Method
@@ -49,6 +50,7 @@ class Learner:
         design: Design,
         init: Epitome | None,
         rng: np.random.Generator,
+        backend: Backend,
         *,
         fast: bool,
     ) -> None:
@@ -69,9 +71,11 @@ class Learner:
             if fast:
                 atlases, heat = scheme.atlases(design.shape)[group], 0.0 if init else 1.0
                 sample, block = samples[number], blocks[number]
-                self.methods.append(FastEM(sample, block, self.density, group, atlases, heat=heat))
+                self.methods.append(
+                    FastEM(backend, sample, block, self.density, group, atlases, heat=heat)
+                )
             else:
-                step = PageStep(scheme, group, self.density, design.prior == "learned")
+                step = PageStep(scheme, group, self.density, design.prior == "learned", backend)
                 self.methods.append(ExactEM(Pages(sources, scheme.patch_sizes[group][0]), step))
 
     def epitome(self, estimate: Estimate) -> Epitome:

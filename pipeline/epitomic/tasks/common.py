@@ -1,25 +1,27 @@
 """What the tasks that match patches to an epitome have in common."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from epitomic.blocks.executor import run
 from epitomic.blocks.task import Reach, Task
-from epitomic.model.axes import Shape
-from epitomic.model.epitome import Epitome
+from epitomic.model.matcher import ExactMatcher
 from epitomic.model.source import ArrayLike, Source, is_collection
 
 
-def reach_of_patches(epitome: Epitome, patch: Shape) -> Reach:
+def reach_of_patches(matcher: ExactMatcher) -> Reach:
     """Return the reach of a task that gives one value for each patch."""
-    halo, margin = epitome.measurement.halo, tuple(side - 1 for side in patch)
-    return Reach((halo,) * len(patch), tuple(each + halo for each in margin), margin, patch)
+    halo, patch = matcher.measurement.halo, matcher.patch_size
+    margin = tuple(side - 1 for side in patch)
+    before, after = (halo,) * len(patch), tuple(each + halo for each in margin)
+    return Reach(before, after, margin, patch, matcher.backend.tile_doublings)
 
 
-def reach_of_pixels(epitome: Epitome, patch: Shape) -> Reach:
+def reach_of_pixels(matcher: ExactMatcher) -> Reach:
     """Return the reach of a task that gives each pixel a value from the patches that cover it."""
-    halo = tuple(side - 1 + epitome.measurement.halo for side in patch)
-    return Reach(halo, halo, (0,) * len(patch), patch)
+    reach = reach_of_patches(matcher)
+    return replace(reach, before=reach.after, shrink=(0,) * len(reach.shrink))
 
 
 def run_each(
