@@ -5,6 +5,12 @@ contributions:
     - id: napari-epitome.learn
       title: Learn an epitome
       python_name: napari_epitome.learn_widget:LearnWidget
+    - id: napari-epitome.batch
+      title: Run a model or a job over a folder
+      python_name: napari_epitome.batch_widget:BatchWidget
+    - id: napari-epitome.read_store
+      title: Open OME-Zarr or a folder of images
+      python_name: napari_epitome.files:get_store_reader
     - id: napari-epitome.read
       title: Open an epitome
       python_name: napari_epitome.files:get_reader
@@ -26,9 +32,14 @@ contributions:
   widgets:
     - command: napari-epitome.learn
       display_name: Learn
+    - command: napari-epitome.batch
+      display_name: Batch
   readers:
     - command: napari-epitome.read
       filename_patterns: ["*.epitome"]
+    - command: napari-epitome.read_store
+      filename_patterns: ["*.zarr"]
+      accepts_directories: true
   writers:
     - command: napari-epitome.write
       display_name: Epitome

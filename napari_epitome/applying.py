@@ -5,15 +5,16 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+from napari.utils import DirectLabelColormap
 
 import epitomic as ep
-from epitomic.model.axes import Shape
+from epitomic.kernels.atlas import Atlas
 from epitomic.model.source import ArrayLike, Source
-from napari_epitome.overlays import appearance, as_colour, centred, over
+from napari_epitome.overlays import appearance, as_colour, centred, labels_over, over
 from napari_epitome.reading import Layer, Reading
-from napari_epitome.results import show, value_range
+from napari_epitome.results import Result, sampled, show, value_range
 
-_MOST_SAMPLED = 2**18
+_SIZE_COLOURS = ("blue", "yellow", "red", "green", "magenta", "cyan", "orange", "white")
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,13 @@ class Applied:
     reading: Reading
     reconstructions: list[ArrayLike]  # one for each layer, or one in all of gradients or edges
     look: dict[str, Any]  # how those differ from the image's appearance
-    position: ArrayLike
+    landing: ArrayLike  # the number, in `atlas`, of the mapping of the patch centred here
+    atlas: Atlas
     mapping: ArrayLike
     likelihood: ArrayLike
     likelihood_range: tuple[float, float]
-    patch: Shape
+    sizes: ArrayLike | None  # the patch size that won, if they compete
+    size_colours: dict[int, str]
 
 
 def apply(epitome: ep.Epitome, reading: Reading, source: Source) -> Applied:
@@ -35,18 +38,22 @@ def apply(epitome: ep.Epitome, reading: Reading, source: Source) -> Applied:
     source = Source(source.array, source.axes)
     found = ep.match(source, epitome)
     colours = ep.position_colors(found.position, epitome.shape)
-    position, mapping, likelihood = (
+    landing, mapping, likelihood = (
         reading.per_pixel(centred(per_patch, source.shape))
-        for per_patch in (found.position, colours, found.log_likelihood)
+        for per_patch in (_landing(found, epitome), colours, found.log_likelihood)
     )
-    patch = np.subtract(source.shape, found.log_likelihood.shape)[-epitome.spatial_ndim :] + 1
-    limits = value_range(_sample(found.log_likelihood), 1)
+    limits = value_range(sampled(found.log_likelihood), 1)
     images, look = _reconstruct(epitome, reading, source)
-    return Applied(reading, images, look, position, mapping, likelihood, limits, tuple(patch))
+    atlas = epitome.scheme.atlases(epitome.shape)[-1]  # of the smallest size, which `match` uses
+    sizes = reading.per_pixel(ep.tessellate(source, epitome)) if epitome.tessellation else None
+    legend = dict(zip(map(max, epitome.tessellation or ()), _SIZE_COLOURS, strict=False))
+    return Applied(
+        reading, images, look, landing, atlas, mapping, likelihood, limits, sizes, legend
+    )
 
 
 def show_applied(viewer: Any, applied: Applied) -> None:
-    """Lay the results over the image. Only the reconstruction shows at first."""
+    """Lay the results over the image. Mapping and likelihood are hidden at first."""
     first, *others = images = applied.reading.layers
     for image, data in zip_longest(images, applied.reconstructions):
         blending = "translucent_no_depth" if image is first else "additive"  # the first hides
@@ -58,6 +65,8 @@ def show_applied(viewer: Any, applied: Applied) -> None:
         over(first, "mapping", applied.mapping, rgb=True, visible=False),
         over(first, "likelihood", applied.likelihood, visible=False, **heat),
     ]
+    if applied.sizes is not None:
+        maps.append(_sizes_over(first, applied))
     show(viewer, _group(first, "maps"), maps)
     for image in others:
         show(viewer, _group(image, "maps"), [])
@@ -67,6 +76,21 @@ def clear_applied(viewer: Any, image: Layer) -> None:
     """Remove the results over an image."""
     for part in ("reconstruction", "maps"):
         show(viewer, _group(image, part), [])
+
+
+def _landing(found: ep.Match, epitome: ep.Epitome) -> ArrayLike:
+    number = 0 if found.transform is None else found.transform.astype(np.int32)
+    for axis, side in enumerate(epitome.shape):
+        number = number * side + found.position[..., axis]
+    return number
+
+
+def _sizes_over(image: Layer, applied: Applied) -> Result:
+    """Other sizes make another role, since a layer that is updated keeps its colours."""
+    role = f"sizes {'/'.join(map(str, applied.size_colours))}"
+    unused: dict[Any, Any] = {None: "transparent"}
+    colours = DirectLabelColormap(color_dict=unused | applied.size_colours)
+    return labels_over(image, role, applied.sizes, colormap=colours, opacity=0.4)
 
 
 def _group(image: Layer, part: str) -> str:
@@ -84,12 +108,5 @@ def _reconstruct(
     if rebuilt.ndim > len(source.shape):
         axis = source.axes.channel_axis
         rebuilt = np.linalg.norm(rebuilt, axis=-1 if axis is None else axis)
-    look = {"rgb": False, "contrast_limits": value_range(_sample(rebuilt))}
+    look = {"rgb": False, "contrast_limits": value_range(sampled(rebuilt))}
     return [reading.per_pixel(rebuilt)], look
-
-
-def _sample(values: ArrayLike) -> ArrayLike:
-    """Return enough values to set the contrast by: of a lazy array, its middle chunk."""
-    if not isinstance(values, np.ndarray):
-        values = np.asarray(values.blocks[tuple(count // 2 for count in values.numblocks)])
-    return values.ravel()[:: values.size // _MOST_SAMPLED | 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from napari.utils.notifications import show_warning
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QComboBox,
@@ -59,6 +60,11 @@ class Rows(QWidget):
 
     def add_wide(self, control: QWidget) -> None:
         self._column.addWidget(control)
+
+
+def warn(headline: str, detail: str) -> None:
+    """Show a notification. Qt looks for markup in the first line only, so names go in `detail`."""
+    show_warning(f"{headline}\n{detail}")
 
 
 def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:

@@ -1,4 +1,4 @@
-"""napari's reader and writer for `.epitome` files. They import the rest only when used."""
+"""napari's readers and writer. They import the rest only when used."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +24,25 @@ def read(path: str | list[str]) -> list[LayerData]:
         for group, results in map(file_panels, _paths(path))
         for result in results
     ]
+
+
+def get_store_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]]:
+    """napari offers this reader for every folder, so it takes every folder."""
+    return read_stores
+
+
+def read_stores(path: str | list[str]) -> list[LayerData]:
+    """Return the images in OME-Zarr stores or folders as layers."""
+    from napari_epitome.controls import warn
+    from napari_epitome.opening import open_layers
+
+    layers = []
+    for each in path if isinstance(path, list) else [path]:
+        opened, notes = open_layers(each)
+        layers += opened
+        if notes:
+            warn("Not everything was opened.", "\n".join(notes))
+    return layers
 
 
 def write(path: str, layers: list[LayerData]) -> list[str]:

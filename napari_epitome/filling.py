@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from napari.utils.notifications import show_warning
 from qtpy.QtCore import QTimer
 
+from napari_epitome.controls import warn
 from napari_epitome.gradual import GradualArray
 from napari_epitome.job import explain
 from napari_epitome.reading import Layer
@@ -26,7 +26,7 @@ def keep_filled(viewer: Any, layer: Layer, levels: list[GradualArray]) -> None:
         try:
             arrived = chunks.collect()
         except Exception as error:
-            show_warning(explain(error))
+            warn("Part of a result cannot be drawn.", explain(error))
             return
         if not arrived:
             QTimer.singleShot(_POLL_MS, poll)

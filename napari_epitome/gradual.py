@@ -2,6 +2,11 @@
 
 napari slices layers on the GUI thread, a whole plane at a time. So its drawing code is handed a
 sketch of the chunks that are ready, while everyone else gets the true values.
+
+Both index the array in the same way, so only the caller's module tells them apart. Sketches for all
+would save blanks as results, and napari's asynchronous slicing is a global, experimental setting
+that shows nothing until a whole view is done. Should napari rename the module, drawing waits for
+the true values: slow, but never wrong.
 """
 
 import inspect

@@ -7,6 +7,7 @@ import numpy as np
 from qtpy.QtCore import QTimer
 
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.atlas import Atlas
 from epitomic.model.axes import Shape
 from napari_epitome.applying import Applied
 from napari_epitome.gradual import Chunks, Sketch
@@ -16,16 +17,21 @@ from napari_epitome.results import Result, placement, show
 
 _GROUP = "hover"
 _EDGE, _INSIDE = (0, 255, 255, 255), (0, 255, 255, 90)
+_TOP, _FIRST = (255, 255, 0, 255), (255, 0, 0, 255)
 _RETRY_MS = 100
 
 
-def footprint(shape: Shape, patch: Shape, corner: Sequence[int]) -> Array:
-    """Return an RGBA plane with a patch outlined, wrapping round a torus of `shape`."""
-    marks = np.zeros((*shape, 4), np.uint8)
-    box: Any = marks[tuple(map(slice, patch))]
-    box[...] = _EDGE
-    box[(..., *[slice(1, -1)] * min(len(patch), 2), slice(None))] = _INSIDE
-    return flat(np.roll(marks, corner, tuple(range(len(shape)))), len(shape))
+def footprint(atlas: Atlas, mapping: int, ndim: int) -> Array:
+    """Return an RGBA plane with the pixels marked that a patch is copied from."""
+    patch = np.full((*atlas.patch, 4), _EDGE, np.uint8)
+    patch[:, slice(1, -1) if ndim > 1 else slice(None), 1:-1] = _INSIDE
+    if atlas.n_transforms > 1:  # a flipped or turned square has the same outline
+        patch[:, 0], patch[:, 0, 0] = _TOP, _FIRST
+    corner = np.unravel_index(atlas.corners[mapping], atlas.pixels.shape)
+    pixels = atlas.pixels[tuple(map(slice, corner, np.add(corner, atlas.patch)))]
+    marks = np.zeros((*atlas.shape[-ndim:], 4), np.uint8)
+    marks.reshape(-1, 4)[pixels.ravel()[::-1]] = patch.reshape(-1, 4)[::-1]  # the top goes on top
+    return flat(marks, ndim)
 
 
 class Hover:
@@ -33,8 +39,8 @@ class Hover:
 
     def __init__(self, viewer: Any) -> None:
         self._viewer = viewer
-        self._targets: list[tuple[Layer, Shape, Any]] = []
-        self._corner: Shape | None = None
+        self._targets: list[tuple[Layer, Any]] = []
+        self._mapping: int | None = None
         self._retry = QTimer()  # while the chunk under a resting cursor is computed
         self._retry.setSingleShot(True)
         self._retry.timeout.connect(self._follow)
@@ -43,13 +49,14 @@ class Hover:
 
     def start(self, panel: Layer, results: Sequence[Applied]) -> None:
         """Mark patches on `panel`, a layer of the epitome."""
-        self._panel, self._shape, self._corner = panel, panel.metadata[MODEL].shape, None
+        self._panel, self._atlas, self._mapping = panel, results[0].atlas, None
+        self._ndim = panel.metadata[MODEL].spatial_ndim
         self._blank = np.zeros((*panel.data.shape[:2], 4), np.uint8)
         settings = placement(panel) | {"name": "patch under cursor", "rgb": True}
         (self._marker,) = show(self._viewer, _GROUP, [Result("marker", self._blank, settings)])
         layers = self._viewer.layers
         layers.move(layers.index(self._marker), len(layers))
-        self._targets = [(a.reading.layers[0], a.patch, _readable(a.position)) for a in results]
+        self._targets = [(a.reading.layers[0], _readable(a.landing)) for a in results]
 
     def stop(self) -> None:
         self._targets = []
@@ -63,37 +70,37 @@ class Hover:
     def _follow(self) -> None:
         if not self._targets:
             return
-        patch, corner = self._under_cursor()
-        if corner != self._corner:
-            self._corner = corner
-            self._marker.data = footprint(self._shape, patch, corner) if corner else self._blank
+        if (mapping := self._under_cursor()) != self._mapping:
+            self._mapping, ndim = mapping, self._ndim
+            marks = self._blank if mapping is None else footprint(self._atlas, mapping, ndim)
+            self._marker.data = marks
 
-    def _under_cursor(self) -> tuple[Shape, Shape | None]:
+    def _under_cursor(self) -> int | None:
         viewer = self._viewer
         ranked = sorted(self._targets, key=lambda t: (t[0].visible, viewer.layers.index(t[0])))
-        for image, patch, positions in reversed(ranked if viewer.dims.ndisplay == 2 else []):
+        for image, landings in reversed(ranked if viewer.dims.ndisplay == 2 else []):
             point = list(viewer.dims.point)  # the cursor's other axes lag behind the sliders
             for axis in viewer.dims.displayed:
                 point[axis] = viewer.cursor.position[axis - len(point)]
             pixel = np.floor(np.add(image.world_to_data(point), 0.5)).astype(int)
             if ((pixel >= 0) & (pixel < image.level_shapes[0][: image.ndim])).all():
-                return patch, self._look_up(positions, tuple(pixel))
-        return (), None
+                return self._look_up(landings, tuple(pixel))
+        return None
 
-    def _look_up(self, positions: Any, pixel: Shape) -> Shape | None:
-        if not isinstance(positions, Chunks):
-            return tuple(positions[pixel])
+    def _look_up(self, landings: Any, pixel: Shape) -> int | None:
+        if not isinstance(landings, Chunks):
+            return int(landings[pixel])
         try:
-            positions.collect()
+            landings.collect()
         except Exception:  # the layers over the image report a chunk that cannot be computed
             return None
-        sketch = Sketch(positions, (*(range(at, at + 1) for at in pixel), range(len(self._shape))))
+        sketch = Sketch(landings, tuple(range(at, at + 1) for at in pixel))
         if not sketch.missing:
-            return tuple(sketch.values.ravel())
-        positions.fetch(sketch.missing[0])
+            return int(sketch.values.item())
+        landings.fetch(sketch.missing[0])
         self._retry.start(_RETRY_MS)
         return None
 
 
-def _readable(positions: Any) -> Any:
-    return positions if isinstance(positions, np.ndarray) else Chunks(positions)
+def _readable(landings: Any) -> Any:
+    return landings if isinstance(landings, np.ndarray) else Chunks(landings)

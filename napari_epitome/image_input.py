@@ -58,6 +58,19 @@ class ImageInput(Rows):
             mask=mask,
         )
 
+    def for_files(self) -> tuple[str | None, int | None]:
+        """Return the axes and the number of spatial ones with which a job reads files alike.
+
+        Letters that a layer's labels gave are left to the files, whose order may be another.
+        """
+        if not self.images.ticked:
+            return None, None
+        reading = self.read()[0]
+        layer = reading.layers[0]
+        labelled = "X" in map(str.upper, layer.axis_labels) and reading.letters == letters_of(layer)
+        letters = None if labelled or reading.layers[1:] else reading.letters
+        return letters, reading.axes.spatial_ndim
+
     def suit(self, spatial_ndim: int) -> None:
         """Read the images as an epitome with so many axes needs, if they can be."""
         self.patches.setCurrentIndex(spatial_ndim == 3 and self.patches.isEnabledTo(self))

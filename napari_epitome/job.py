@@ -20,7 +20,8 @@ class _Cancelled(Exception):
 class Job(logging.Handler):
     """Runs `work(job)`. The main thread polls `status`, `calls` and `running`.
 
-    It is a log handler so that the library's notes, such as that it is compiling, reach `status`.
+    It is a log handler so that the library's notes, such as that it is compiling, reach `status`,
+    and its warnings, such as an image that is left out, `warnings`.
     """
 
     def __init__(self, work: Callable[["Job"], None]) -> None:
@@ -28,6 +29,7 @@ class Job(logging.Handler):
         self.status: tuple[str, float | None] = ("Starting", None)
         self.calls: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self.error: str | None = None
+        self.warnings: list[str] = []
         self.cancelled = False
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
@@ -58,7 +60,10 @@ class Job(logging.Handler):
             self.post(function, *arguments)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.status = (record.getMessage(), None)
+        if record.levelno < logging.WARNING:
+            self.status = (record.getMessage().rstrip("."), None)
+        elif threading.current_thread() is self._thread:  # and not another widget's job
+            self.warnings.append(record.getMessage())
 
     def _run(self, work: Callable[["Job"], None]) -> None:
         _library_log.setLevel(min(_library_log.getEffectiveLevel(), logging.INFO))

@@ -1,5 +1,6 @@
 """The Learn widget: learn an epitome, continue one, or apply one."""
 
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 import epitomic as ep
 from epitomic.model.options import LearnOptions
 from epitomic.model.source import Source
+from epitomic.tasks.catalog import TASKS
 from napari_epitome.applying import Applied, apply, clear_applied, show_applied
+from napari_epitome.controls import Rows, choice
 from napari_epitome.curve import Curve
 from napari_epitome.form import OptionForm
 from napari_epitome.hover import Hover
@@ -16,6 +19,7 @@ from napari_epitome.mask_picker import MaskPicker
 from napari_epitome.model_picker import ModelPicker
 from napari_epitome.panel_group import PanelGroup
 from napari_epitome.reading import Layer, by
+from napari_epitome.synthesis import show_synthesis, synthesise
 from napari_epitome.task_widget import TaskWidget
 
 
@@ -29,7 +33,7 @@ class LearnWidget(TaskWidget):
         self.curve, self._hover = Curve(), Hover(self.viewer)
         self._panels: PanelGroup | None = None  # of the run under way
         self._outdated: list[Layer] = []  # images whose results are of a replaced epitome
-        self.add(self.mask_picker, self.form, self.models)
+        self.add(self.mask_picker, self.form, self.models, self._uses())
         self.outer.insertWidget(1, self.curve)
         action = self.bar.add_action
         self.learn_button = action("Learn", "Learn a new epitome of the images.", self._learn)
@@ -47,6 +51,32 @@ class LearnWidget(TaskWidget):
         super().closed()
         self._hover.stop()
         self._tidy()
+
+    def _uses(self) -> Rows:
+        """Return the controls for what else the chosen epitome can do."""
+        self.task = choice("The result that Write stores.", *TASKS)
+        self.write_button = self.bar.button(
+            "Write", "Write this result for the whole image as OME-Zarr.", self._write
+        )
+        self.synthesise_button = self.bar.button(
+            "Synthesise", "Draw a new image from the epitome; each press another.", self._synthesise
+        )
+        self._seeds, rows = count(), Rows()
+        rows.add("Whole result", self.task, self.write_button)
+        rows.add("New image", self.synthesise_button)
+        return rows
+
+    def _write(self) -> None:
+        self.write(self.task.currentText(), self.models.require(), {})
+
+    def _synthesise(self) -> None:
+        epitome, panel, seed = self.models.require(), self.models.layer, next(self._seeds)
+
+        def work(job: Job) -> None:
+            job.post(show_synthesis, self.viewer, panel, synthesise(epitome, seed))
+            job.post(self.bar.conclude, "The new image is beside the epitome.")
+
+        self.start(work)
 
     def _continue(self) -> None:
         self._learn(self.models.require())
@@ -99,13 +129,7 @@ class LearnWidget(TaskWidget):
         self._keep(panels, epitome)
         self._outdated = []
         self._hover.start(self.models.layer, results)
-        lazy = any(not isinstance(applied.likelihood, np.ndarray) for applied in results)
-        self.bar.conclude(
-            f"The {by(epitome.shape)} epitome's mean, variance and usage are beside the image. "
-            "Hover over the image to see where a patch lands."
-            + " Results are computed for what is in view."
-            * lazy
-        )
+        self.bar.conclude(_guide(epitome, results))
 
     def _tidy(self) -> None:
         """Leave nothing half done behind a run that stopped early."""
@@ -120,3 +144,18 @@ class LearnWidget(TaskWidget):
     def _follow_model(self) -> None:
         if self.models.layer is not None and not self.bar.busy:
             self.input.suit(self.models.require().spatial_ndim)
+
+
+def _guide(epitome: ep.Epitome, results: list[Applied]) -> str:
+    """Say what the new layers are."""
+    said = [
+        f"The {by(epitome.shape)} epitome's mean, variance and usage are beside the image.",
+        "Hover over the image to see where a patch lands.",
+    ]
+    if len(epitome.transforms) > 1:
+        said.append("Its top edge is yellow, and starts in red.")
+    if colours := results[0].size_colours:
+        said.append(f"Winning sizes: {', '.join(f'{n} {c}' for n, c in colours.items())}.")
+    if any(not isinstance(applied.likelihood, np.ndarray) for applied in results):
+        said.append("Results are computed for what is in view; Write stores the whole.")
+    return " ".join(said)

@@ -3,19 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QFileDialog
-
 import epitomic as ep
 from epitomic.errors import InputError
-from napari_epitome.controls import button
+from napari_epitome.dialogs import ask_to_open, ask_to_save
 from napari_epitome.files import SUFFIX
 from napari_epitome.layer_choice import LayerChoice
 from napari_epitome.panels import MODEL, file_panels
 from napari_epitome.reading import Layer
 from napari_epitome.results import TAG, group_of, show
 from napari_epitome.run_bar import RunBar
-
-_FILTER = f"Epitomes (*{SUFFIX})"
 
 
 class ModelPicker(LayerChoice):
@@ -25,8 +21,8 @@ class ModelPicker(LayerChoice):
         self._viewer, self._bar = viewer, bar
         tooltip = "An epitome that was learned here or opened from a file."
         super().__init__(viewer, self._first_panels, none, tooltip)
-        self.open_button = button("Open", f"Open a {SUFFIX} file.", self._ask_to_open)
-        self.save_button = button("Save", f"Save it as a {SUFFIX} file.", self._ask_to_save)
+        self.open_button = bar.button("Open", f"Open a {SUFFIX} file.", self._ask_to_open)
+        self.save_button = bar.button("Save", f"Save it as a {SUFFIX} file.", self._ask_to_save)
         self.add("Epitome", self.box, self.open_button, self.save_button)
 
     def require(self) -> ep.Epitome:
@@ -44,22 +40,17 @@ class ModelPicker(LayerChoice):
 
     def _first_panels(self) -> list[Layer]:
         first: dict[str | None, Layer] = {}
-        shown = [layer for layer in self._viewer.layers if MODEL in layer.metadata]
+        shown = [layer for layer in self._viewer.layers if {MODEL, TAG} <= layer.metadata.keys()]
         for layer in sorted(shown, key=lambda layer: "mean" not in layer.metadata[TAG][1]):
             first.setdefault(group_of(layer), layer)
         return list(first.values())
 
     def _ask_to_open(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "Open an epitome", "", _FILTER)[0]:
-            self.open(Path(path))
+        if path := ask_to_open(self, "Open an epitome", SUFFIX):
+            self.open(path)
 
     def _ask_to_save(self) -> None:
-        with self._bar.explaining():
-            epitome = self.require()
-            dialog = QFileDialog(self, "Save the epitome", "", _FILTER)
-            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-            dialog.setDefaultSuffix(SUFFIX)  # here, so that the dialog asks before overwriting
-            if dialog.exec():
-                path = Path(dialog.selectedFiles()[0])
-                epitome.save(path)
-                self._bar.conclude(f"Saved {path.name}.")
+        epitome = self.require()
+        if path := ask_to_save(self, "Save the epitome", SUFFIX):
+            epitome.save(path)
+            self._bar.conclude(f"Saved {path.name}.")

@@ -12,8 +12,12 @@ from napari_epitome.results import Result, placement
 
 def over(image: Layer, role: str, data: ArrayLike, **settings: Any) -> Result:
     """Return a result with an image layer's axes, placed over it and named after it."""
-    named = {"name": f"{image.name} {role}", "rgb": False}
-    return Result(role, data, named | placement(image) | settings)
+    return Result(role, data, {"rgb": False} | placement(image) | settings).named(image.name)
+
+
+def labels_over(image: Layer, role: str, data: ArrayLike, **settings: Any) -> Result:
+    """As `over`, for a Labels layer."""
+    return Result(role, data, placement(image) | settings, kind="labels").named(image.name)
 
 
 def appearance(image: Layer) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from napari_epitome.reading import Layer
 from napari_epitome.results import Result, group_of, value_range
 
 MODEL = "epitome"  # the key, in the metadata of a panel, of the model that it shows
-_PITCH = 1.08  # from one panel to the next, in panels
-_COLORMAPS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+PITCH = 1.08  # from one panel to the next, in panels
+COLORMAPS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 
 
 def flat(values: Array, spatial_ndim: int) -> Array:
@@ -40,11 +40,12 @@ def panels(epitome: Epitome, title: str, images: Sequence[Layer] = ()) -> list[l
     ndim = epitome.spatial_ndim
     variance = epitome.variance.reshape(*epitome.shape, -1).mean(-1)
     maps = [("variance", variance, "magma"), ("usage", epitome.usage, "viridis")]
-    column = [_means(epitome, images)] + [
+    mean = epitome.mean.reshape(*epitome.shape, -1)
+    column = [pictures(epitome, mean, "mean", images)] + [
         [Result(role, flat(a, ndim), _own_look(a, colormap, 1))] for role, a, colormap in maps
     ]
     return [
-        [_with(each, name=f"{title} {each.role}", metadata={MODEL: epitome}) for each in panel]
+        [replace(each.named(title), metadata={MODEL: epitome}) for each in panel]
         for panel in column
     ]
 
@@ -52,7 +53,7 @@ def panels(epitome: Epitome, title: str, images: Sequence[Layer] = ()) -> list[l
 def file_panels(path: Path) -> tuple[str, list[Result]]:
     """Return a new group, and the layers of a saved epitome, left of where images begin."""
     column = panels(load(path), path.stem)
-    left = -_PITCH * column[0][0].data.shape[1]
+    left = -PITCH * column[0][0].data.shape[1]
     return f"file {uuid4()}", _stacked(column, np.ones(2), 0, left)
 
 
@@ -61,9 +62,10 @@ def beside(viewer: Any, group: str, column: list[list[Result]], image: Layer) ->
     height, width = column[0][0].data.shape[:2]
     (top, _), (bottom, right) = image.extent.world[:, -2:]
     pixel = image.extent.step[-2:]
-    room = (bottom - top + pixel[0]) / ((2 * _PITCH + 1) * height * pixel[0])
+    room = (bottom - top + pixel[0]) / (((len(column) - 1) * PITCH + 1) * height * pixel[0])
     step = pixel * (1 if 0.75 < room < 2 else room)  # the image's own scale, if that looks well
-    gap = (_PITCH - 1) * width * step[1] + (step[1] + pixel[1]) / 2
+    step = pixel if MODEL in image.metadata else step  # beside an epitome, pixels keep their size
+    gap = (PITCH - 1) * width * step[1] + (step[1] + pixel[1]) / 2
     left = right + gap
     others = [each for each in viewer.layers if MODEL in each.metadata and group_of(each) != group]
     for start, stop in sorted(tuple(each.extent.world[:, -1]) for each in others):
@@ -75,7 +77,7 @@ def beside(viewer: Any, group: str, column: list[list[Result]], image: Layer) ->
 def _stacked(
     column: list[list[Result]], step: Array, top: float, left: float, **settings: Any
 ) -> list[Result]:
-    pitch = _PITCH * column[0][0].data.shape[0] * step[0]
+    pitch = PITCH * column[0][0].data.shape[0] * step[0]
     return [
         _with(each, scale=step, translate=(top + row * pitch, left), **settings)
         for row, panel in enumerate(column)
@@ -83,26 +85,28 @@ def _stacked(
     ]
 
 
-def _means(epitome: Epitome, images: Sequence[Layer]) -> list[Result]:
-    mean = flat(epitome.mean.reshape(*epitome.shape, -1), epitome.spatial_ndim)
-    if epitome.density.name == "categorical":  # its channels are the probabilities of classes
-        return [Result("mean", mean.argmax(-1), _own_look(np.arange(epitome.channels), "viridis"))]
-    channels, raw = epitome.channels, epitome.measurement.name == "raw"
-    images = images if raw else ()  # gradients look like no image
-    if images and images[0].rgb:
-        return [Result("mean", as_colour(mean, images[0].dtype), appearance(images[0]))]
-    if raw and not images and channels == 3:  # a file does not say what its channels are
-        return [Result("mean", _stretched(mean), {"rgb": True})]
-    looks = [appearance(image) for image in images]
+def pictures(epitome: Epitome, values: Array, role: str, like: Sequence[Layer]) -> list[Result]:
+    """Return the layers of an epitome's values, channels last, looking `like` an image's."""
+    plane, channels = flat(values, epitome.spatial_ndim), values.shape[-1]
+    if epitome.density.name == "categorical":  # a mean's channels are the probabilities of classes
+        classes = plane.argmax(-1) if channels > 1 else plane[..., 0]
+        return [Result(role, classes, _own_look(np.arange(epitome.channels), "viridis"))]
+    raw = epitome.measurement.name == "raw"
+    like = like if raw else ()  # gradients look like no image
+    if like and like[0].rgb and MODEL not in like[0].metadata:
+        return [Result(role, as_colour(plane, like[0].dtype), appearance(like[0]))]
+    if raw and channels == 3 and (not like or like[0].rgb):  # a file does not name its channels
+        return [Result(role, _stretched(plane), {"rgb": True})]
+    looks = [appearance(image) for image in like]
     if channels == 1:
-        return [Result("mean", mean[..., 0], looks[0] if looks else _own_look(mean, "gray"))]
+        return [Result(role, plane[..., 0], looks[0] if looks else _own_look(plane, "gray"))]
     if len(looks) != channels:
         looks = [
-            _own_look(mean[..., channel], colormap)
-            for channel, colormap in zip(range(channels), cycle(_COLORMAPS))
+            _own_look(plane[..., channel], colormap)
+            for channel, colormap in zip(range(channels), cycle(COLORMAPS))
         ]
     return [
-        Result(f"mean {at + 1}", mean[..., at], look | {"blending": "additive"})
+        Result(f"{role} {at + 1}", plane[..., at], look | {"blending": "additive"})
         for at, look in enumerate(looks)
     ]
 
@@ -116,7 +120,5 @@ def _stretched(mean: Array) -> Array:
     return np.asarray((mean - low) * (255 / (high - low))).astype(np.uint8)
 
 
-def _with(result: Result, metadata: dict[str, Any] | None = None, **settings: Any) -> Result:
-    return replace(
-        result, settings=result.settings | settings, metadata=metadata or result.metadata
-    )
+def _with(result: Result, **settings: Any) -> Result:
+    return replace(result, settings=result.settings | settings)

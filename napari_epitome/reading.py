@@ -51,7 +51,7 @@ class Reading:
 
     def source(self) -> Source:
         """Return the image for the library. Only a large lazy one stays lazy."""
-        parts = [_arranged(array, self.lettering.order) for array in self.arrays]
+        parts = [arranged(array, self.lettering.order) for array in self.arrays]
         image = np.stack(parts, axis=-1) if parts[1:] else parts[0]
         image = np.asanyarray(image) if image.size <= _MOST_LOADED else image
         return Source(image, self.axes, None if self.mask is None else self._arranged_mask())
@@ -79,7 +79,7 @@ class Reading:
                 f"The mask is {by(mask.shape)} but the image is {by(wanted)}; "
                 "press New for a mask that fits."
             )
-        return _arranged(np.broadcast_to(mask, wanted), [kept.index(a) for a in self.pixel_axes])
+        return arranged(np.broadcast_to(mask, wanted), [kept.index(a) for a in self.pixel_axes])
 
 
 def read_layers(
@@ -152,13 +152,13 @@ def _lazy_unless_numpy(array: ArrayLike) -> ArrayLike:
     return array if isinstance(array, np.ndarray) else da.asarray(array, name=False)
 
 
-def _arranged(array: ArrayLike, order: Sequence[int]) -> ArrayLike:
+def arranged(array: ArrayLike, order: Sequence[int]) -> ArrayLike:
     """Keep the axes in `order`; the others have length one."""
     index = tuple(slice(None) if axis in order else 0 for axis in range(len(array.shape)))
     return _lazy_unless_numpy(array)[index].transpose([sorted(order).index(a) for a in order])
 
 
 def _restored(array: ArrayLike, order: Sequence[int], ndim: int) -> ArrayLike:
-    """Undo `_arranged`."""
+    """Undo `arranged`."""
     index = tuple(slice(None) if axis in order else None for axis in range(ndim))
     return array.transpose(np.argsort(order).tolist())[index]

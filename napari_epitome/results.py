@@ -1,7 +1,7 @@
 """Our layers in the viewer. Each belongs to a group, which a new run updates as a whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import napari.layers
@@ -13,6 +13,7 @@ from napari_epitome.gradual import gradual_levels
 from napari_epitome.reading import Layer
 
 TAG = "epitomic"  # the key, in a layer's metadata, of its group and role
+_MOST_SAMPLED = 2**18
 _KEPT = {"name", "visible", "opacity", "blending", "colormap"}  # as the user left them
 
 
@@ -25,6 +26,9 @@ class Result:
     settings: dict[str, Any]
     metadata: dict[str, Any] = field(default_factory=dict)
     kind: str = "image"
+
+    def named(self, title: str) -> "Result":
+        return replace(self, settings=self.settings | {"name": f"{title} {self.role}"})
 
     def keywords(self, group: str) -> dict[str, Any]:
         return self.settings | {"metadata": self.metadata | {TAG: (group, self.role)}}
@@ -54,6 +58,14 @@ def value_range(values: ArrayLike, clip: float = 0) -> tuple[float, float]:
     return (low, high) if high > low else (low, low + max(1.0, abs(low)))
 
 
+def sampled(values: ArrayLike) -> ArrayLike:
+    """Return enough finite values to set the contrast by: of a lazy array, its middle chunk."""
+    if not isinstance(values, np.ndarray):
+        values = np.asarray(values.blocks[tuple(count // 2 for count in values.numblocks)])
+    some = values.ravel()[:: values.size // _MOST_SAMPLED | 1].astype(float)
+    return some[np.isfinite(some)] if np.isfinite(some).any() else np.zeros(1)
+
+
 def show(viewer: Any, group: str, results: Sequence[Result]) -> list[Layer]:
     """Make `results` the layers of a group, leaving the user's selection as it is."""
     selected, old = list(viewer.layers.selection), members(viewer, group)
@@ -80,7 +92,8 @@ def _put(viewer: Any, group: str, result: Result, old: Layer | None) -> Layer:
 
 def _remove(viewer: Any, layer: Layer) -> None:
     # napari frees a layer's buffers in whichever OpenGL context is current. If that is not the
-    # canvas's, and a new layer is the first to be drawn next, the driver crashes.
+    # canvas's, and a new layer is the first to be drawn next, the driver crashes. napari has no
+    # public way to its canvas, and Qt's list of widgets cannot tell one viewer's from another's.
     if isinstance(viewer, napari.Viewer):
         viewer.window._qt_viewer.canvas.native.makeCurrent()
     viewer.layers.remove(layer)
@@ -113,6 +126,7 @@ def _add(viewer: Any, result: Result, keywords: dict[str, Any], index: int) -> L
         levels = gradual_levels(data, data.ndim - keywords.get("rgb", False))
         data, keywords["multiscale"] = (levels, True) if levels[1:] else (levels[0], False)
     layer = napari.layers.Layer.create(data, keywords, result.kind)
+    layer.editable = layer.editable and not levels  # a lazy result cannot be painted on
     viewer.layers.insert(index, layer)
     if levels:
         keep_filled(viewer, layer, levels)

@@ -20,6 +20,8 @@ class RunBar(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.reword: Callable[[str], str] = str
+        self.cancel_text = "Cancelled."
+        self.warnings: list[str] = []  # of the latest run
         self.note = Note()
         self.cancel_button = button("Cancel", "Stop. Finished results stay.", self.cancel)
         self._job: Job | None = None
@@ -44,10 +46,14 @@ class RunBar(QWidget):
         return self._job is not None
 
     def add_action(self, text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:
-        """Add a button for between runs. Its errors are shown here."""
-        made = button(text, tooltip, self.explaining()(action))
+        """Add a button for between runs."""
+        made = self.button(text, tooltip, action)
         self._actions.addWidget(made)
         return made
+
+    def button(self, text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:
+        """Return a button, to put anywhere, whose errors are shown here."""
+        return button(text, tooltip, self.explaining()(action))
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -62,7 +68,7 @@ class RunBar(QWidget):
         if self._job:
             return
         self._job = job = Job(work)
-        self._outcome = ("Done.", False)
+        self._outcome, self.warnings = ("Done.", False), job.warnings
         self._cancel_job = lambda: job.cancel()  # holds no widget, which is gone by then
         self.destroyed.connect(self._cancel_job)
         self._idle.hide()
@@ -70,10 +76,10 @@ class RunBar(QWidget):
         self._timer.start(_POLL_MS)
         self._poll()
 
-    def cancel(self, reason: str = "Cancelled.") -> None:
+    def cancel(self, reason: str = "") -> None:
         if self._job and not self._job.cancelled:
             self._job.cancel()
-            self.conclude(reason)
+            self.conclude(reason or self.cancel_text)
 
     def conclude(self, text: str, *, error: bool = False) -> None:
         """Say how things ended: now, or when the current run does."""

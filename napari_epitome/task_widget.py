@@ -1,70 +1,49 @@
-"""The frame of every widget: images, its own controls, and a run bar that stays in view."""
+"""The base of widgets that work on the viewer's images."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
-
+from epitomic.errors import InputError
+from napari_epitome.dialogs import ask_to_save
+from napari_epitome.dock import Dock
 from napari_epitome.image_input import ImageInput
 from napari_epitome.job import Job
 from napari_epitome.reading import Layer, Reading
-from napari_epitome.run_bar import RunBar
+from napari_epitome.writing import WholeResult
 
 
-class TaskWidget(QWidget):
-    """Subclasses `add` controls and `run` work. Closing it or deleting an input cancels the run."""
+class TaskWidget(Dock):
+    """Subclasses `run` work on the ticked images. Deleting one of those cancels the run."""
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__()
-        self.viewer = inspect.unwrap(napari_viewer)  # through a proxy, layers lose their identity
-        self.input, self.bar = ImageInput(self.viewer), RunBar()
+        super().__init__(napari_viewer)
+        self.input = ImageInput(self.viewer)
         self._in_use: list[Layer] = []
-        self._controls = QWidget()
-        self._column = QVBoxLayout(self._controls)
-        self._column.setContentsMargins(0, 0, 6, 0)  # clear of the scroll bar
-        self._column.addStretch(1)
-        scroll = QScrollArea()
-        scroll.setWidget(self._controls)
-        scroll.setWidgetResizable(True)
-        scroll.setFrameShape(QFrame.Shape.NoFrame)
-        scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.outer = QVBoxLayout(self)
-        self.outer.addWidget(scroll, 1)
-        self.outer.addWidget(self.bar)
-        self.setMinimumWidth(344)
-        self.setSizePolicy(scroll.sizePolicy())
         self.add(self.input)
-        self.bar.finished.connect(self._release)
         self.viewer.layers.events.removed.connect(self._on_removed)
-
-    def add(self, *controls: QWidget) -> None:
-        for control in controls:
-            self._column.insertWidget(self._column.count() - 1, control)
 
     def run(self, work: Callable[[Job], None], readings: Sequence[Reading]) -> None:
         """Run `work(job)` in the background, for as long as the images' layers exist."""
         self._in_use = [layer for reading in readings for layer in reading.layers]
-        self._controls.setEnabled(False)
-        self.bar.start(work)
+        self.start(work)
 
-    def closed(self) -> None:
-        """Stop whatever the widget does."""
-        self.bar.cancel()
+    def write(self, verb: str, model: Any, options: Mapping[str, Any]) -> None:
+        """Ask where, and write a catalog task's result for the whole image as OME-Zarr."""
+        reading, *others = self.input.read()
+        if others:
+            raise InputError("Tick one image to write its result; the Batch widget does many.")
+        whole = WholeResult(verb, model, options, reading)
 
-    def sizeHint(self) -> QSize:
-        return QSize(344, 480)
+        def work(job: Job, path: Path) -> None:
+            job.post(self.bar.conclude, whole.write(path))
 
-    def event(self, event: Any) -> bool:
-        undocked = event.type() == QEvent.Type.ParentChange and self.parent() is None
-        if undocked or event.type() == QEvent.Type.Close:
-            self.closed()
-        return super().event(event)
+        if path := ask_to_save(self, "Write the whole result", ".zarr"):
+            self.run(lambda job: work(job, path), [reading])
 
     def _release(self) -> None:
+        super()._release()
         self._in_use = []
-        self._controls.setEnabled(True)
 
     def _on_removed(self, event: Any) -> None:
         if event.value in self._in_use:

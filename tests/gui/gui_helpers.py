@@ -1,6 +1,11 @@
 """Made-up images, and waiting for the widget."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication, QLineEdit
 from scipy import ndimage
 
 
@@ -22,6 +27,29 @@ def press(qtbot, widget, button):
     said = finish(qtbot, widget)
     assert not widget.bar.note.is_error, said
     return widget.models.require()
+
+
+def answer(button, path):
+    """Press a button, and type a path into the dialog that it opens. None cancels."""
+
+    def reply():
+        dialog = QApplication.activeModalWidget()
+        if path:
+            dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+            dialog.accept()
+        if dialog.isVisible():
+            dialog.reject()
+
+    timer = QTimer(singleShot=True, timeout=reply)
+    timer.start(0)
+    button.click()
+    timer.stop()
+
+
+def show_model(picker, epitome):
+    with TemporaryDirectory() as folder:
+        epitome.save(path := Path(folder, "model.epitome"))
+        picker.open(path)
 
 
 def names(viewer):

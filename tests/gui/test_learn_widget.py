@@ -3,12 +3,16 @@
 import dask.array as da
 import numpy as np
 import pytest
-from gui_helpers import clear, finish, names, press, texture
+from gui_helpers import answer, clear, finish, names, press, show_model, texture
 from napari.components import ViewerModel
+from napari.layers import Labels
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget
 
 import epitomic as ep
+from epitomic.datasets.find import find_images
+from epitomic.datasets.read import open_image
 from napari_epitome.learn_widget import LearnWidget
+from napari_epitome.writing import WholeResult
 
 ROLES = ["mean", "variance", "usage", "reconstruction", "mapping", "likelihood"]
 
@@ -70,10 +74,12 @@ def test_running_again_continuing_and_applying_update_the_layers(qtbot, viewer, 
     assert list(viewer.layers) == before
     assert viewer.layers["a mapping"].visible
 
-    second.save(tmp_path / "saved.epitome")
+    answer(learner.models.save_button, None)
+    answer(learner.models.save_button, tmp_path / "saved")
+    assert [path.name for path in tmp_path.iterdir()] == ["saved.epitome"]
     clear(qtbot, viewer)
     viewer.add_image(photo[::-1], name="b", rgb=True)
-    learner.models.open(tmp_path / "saved.epitome")
+    answer(learner.models.open_button, tmp_path / "saved.epitome")
     opened = press(qtbot, learner, learner.apply_button)
     np.testing.assert_array_equal(opened.mean, second.mean)
     expected = ep.reconstruct(photo[::-1], second)
@@ -171,6 +177,54 @@ def test_advanced_options_need_no_window_and_give_aligned_results(qtbot, option,
         layer = viewer.layers[f"a {role}"]
         assert (layer.ndim, layer.data.shape[:2]) == (2, (24, 28))
         assert layer.data.std() > 0
+
+
+def test_competing_sizes_turned_patches_and_new_images(qtbot, viewer, learner):
+    source = np.random.default_rng(0).random((16, 20))
+    epitome = ep.Epitome(source, 1e-3, tessellation=[8, 4], transforms="dihedral")
+    pixels = np.hstack([np.rot90(source[2:10, 5:13]), source[8:, :4], source[:8, 14:18]])
+    viewer.add_image(pixels, name="a", scale=(2, 2))
+    show_model(learner.models, epitome)
+    press(qtbot, learner, learner.apply_button)
+    sizes = viewer.layers["a sizes 8/4"]
+    assert isinstance(sizes, Labels)
+    assert (sizes.data[4, 0], sizes.data[4, 15], *sizes.scale) == (8, 4, 2, 2)
+    assert "8 blue, 4 yellow" in learner.bar.note.text()
+
+    viewer.cursor.position = (2, 2)  # the centre of the patch at the image's corner
+    marks = viewer.layers["patch under cursor"].data
+    assert set(source[marked(viewer)]) == set(pixels[:4, :4].ravel())
+    assert set(source[(marks == (255, 255, 0, 255)).all(-1)]) == set(pixels[0, 1:4])
+    assert source[(marks == (255, 0, 0, 255)).all(-1)] == pixels[0, 0]
+
+    for seed in range(2):
+        press(qtbot, learner, learner.synthesise_button)
+        drawn = viewer.layers["model synthesis"]
+        np.testing.assert_array_equal(drawn.data, ep.sample(epitome, (64, 80), rng=seed))
+    assert drawn.extent.world[0, 1] > viewer.layers["model mean"].extent.world[1, 1]
+
+
+def test_the_whole_result_is_written_with_the_layers_scale_and_units(
+    qtbot, viewer, learner, tmp_path
+):
+    stack = texture(3, 2, 24, 28)
+    where = {
+        "scale": (5, 1, 0.5, 0.25),
+        "translate": (0, 0, 7, 9),
+        "units": ("s", "px", "um", "um"),
+    }
+    viewer.add_image(da.from_array(stack, 10), axis_labels=tuple("TCYX"), **where)
+    epitome = ep.Epitome(texture(12, 12, 2), 0.01, patch_size=4, channel_axis=-1)
+    show_model(learner.models, epitome)
+    answer(learner.write_button, tmp_path / "out")
+    assert finish(qtbot, learner) == "Wrote out.zarr."
+    written = open_image(find_images(tmp_path / "out.zarr").images[0])
+    np.testing.assert_array_equal(written.data, ep.reconstruct(stack, epitome, channel_axis=1))
+    layout = written.layout
+    assert (layout.scale, layout.translation) == (where["scale"], where["translate"])
+    assert layout.units == ("second", None, "micrometer", "micrometer")
+    with pytest.raises(ep.InputError, match="already holds a result"):
+        WholeResult("match", epitome, {}, *learner.input.read()).write(tmp_path / "out.zarr")
 
 
 def test_errors_are_one_sentence(qtbot, viewer, learner, tmp_path):

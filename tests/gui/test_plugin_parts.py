@@ -7,6 +7,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask
 import dask.array as da
 import napari
 import numpy as np
@@ -118,6 +119,23 @@ def test_a_huge_plane_is_drawn_from_the_middle_and_off_the_gui_thread(qtbot):
     assert threading.main_thread() not in threads
     assert layer.get_value((10300, 10300))[1].tolist() == [20, 20, 20, 255]
     assert np.asarray(layer.data[0][600, 0]).tolist() == [1, 1, 1, 255]
+
+
+@pytest.mark.parametrize("kind", ["image", "labels"])
+def test_napari_draws_a_lazy_plane_without_computing_it(qtbot, kind):
+    """This fails if napari moves its drawing code, which `gradual` knows by name."""
+    threads = []
+
+    def compute():
+        threads.append(threading.current_thread())
+        return np.full((1, 9, 9), 7, np.uint16)
+
+    stack = da.map_blocks(compute, chunks=((1, 1, 1), (9,), (9,)), meta=np.empty(0, np.uint16))
+    settings = {"contrast_limits": (0, 9)} if kind == "image" else {}
+    with dask.config.set(scheduler="synchronous"):
+        (layer,) = show(ViewerModel(), "group", [Result("role", stack, settings, kind=kind)])
+        qtbot.waitUntil(lambda: layer.get_value((1, 4, 4)) == 7, timeout=60_000)
+    assert threading.main_thread() not in threads
 
 
 def test_a_form_follows_its_options(qtbot):

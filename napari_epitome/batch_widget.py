@@ -1,0 +1,87 @@
+"""The Batch widget: a model or a job file over a folder, in the background."""
+
+from pathlib import Path
+from typing import Any
+
+import napari.layers
+from qtpy.QtWidgets import QCheckBox, QPlainTextEdit
+
+from epitomic import batch
+from epitomic.datasets.records import is_model
+from napari_epitome.dialogs import ask_to_save
+from napari_epitome.dock import Dock
+from napari_epitome.files import LayerData, read
+from napari_epitome.job import Job
+from napari_epitome.job_form import JobForm
+from napari_epitome.opening import open_layers
+from napari_epitome.reading import counted
+
+
+class BatchWidget(Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.form = JobForm(self.viewer, self.bar)
+        self.overwrite = QCheckBox("Overwrite a different result")
+        self.overwrite.setToolTip("For one run, replace what another model or input left there.")
+        self.details = QPlainTextEdit()
+        self.details.setToolTip("The images that were left out, and notes on the others.")
+        self.details.setReadOnly(True)
+        self.details.setMaximumHeight(110)
+        self.details.hide()
+        self._outputs: list[Path] = []
+        self._notes: list[str] = []
+        self.add(self.form, self.overwrite)
+        self.outer.insertWidget(1, self.details)
+        action = self.bar.add_action
+        self.run_button = action("Run", "Run the job, or resume it.", self._run)
+        self.save_button = action("Save job", "Save it as a file for epitomic run.", self._save)
+        self.open_button = action("Open result", "Show what the last run wrote.", self._open)
+        self.open_button.setEnabled(False)
+        self.bar.cancel_text = "Cancelled. Run resumes the job."
+        self.bar.finished.connect(self._tell)
+
+    def _run(self) -> None:
+        plan, overwrite = self.form.job(), self.overwrite.isChecked()
+        self.overwrite.setChecked(False)  # left ticked, it would cost a later result unawares
+        self._outputs, self._notes = [], []
+        self.details.hide()
+        self.start(lambda job: job.post(self._conclude, batch.run_job(plan, overwrite=overwrite)))
+
+    def _conclude(self, report: batch.Report) -> None:
+        self._outputs, self._notes = [*report.kept, *report.written], list(report.notes)
+        said = [f"{path.name} is up to date." for path in report.kept]
+        said += [f"Wrote {path.name}." for path in report.written]
+        if report.failures:
+            said.append(f"Left out {counted(len(report.failures), 'image')}, named above.")
+        self.bar.conclude(" ".join(said), error=bool(report.failures))
+
+    def _tell(self) -> None:
+        """Failures are taken from the log, which a run that stopped early has too."""
+        self._notes = list(dict.fromkeys([*self.bar.warnings, *self._notes]))
+        self.details.setPlainText("\n".join(self._notes))
+        self.details.setVisible(bool(self._notes))
+        self.open_button.setEnabled(bool(self._outputs))
+
+    def _save(self) -> None:
+        plan = self.form.job()
+        if path := ask_to_save(self, "Save the job", ".toml"):
+            batch.save_job(plan, path)
+            self.bar.conclude(f"Saved {path.name}, for epitomic run.")
+
+    def _open(self) -> None:
+        outputs = self._outputs
+
+        def work(job: Job) -> None:
+            for path in outputs:
+                job.report("Opening")
+                layers, notes = (read(str(path)), []) if is_model(path) else open_layers(path)
+                for layer in layers:
+                    job.post(self._add, layer)
+                job.post(self._notes.extend, notes)
+            job.post(self.viewer.fit_to_view)
+            job.post(self.bar.conclude, f"Opened {', '.join(path.name for path in outputs)}.")
+
+        self.start(work)
+
+    def _add(self, layer: LayerData) -> None:
+        self.viewer.add_layer(napari.layers.Layer.create(*layer))

@@ -1,0 +1,28 @@
+"""New images drawn from an epitome, as layers."""
+
+from typing import Any
+
+import epitomic as ep
+from epitomic.kernels.arrays import Array
+from napari_epitome.panels import MODEL, beside, pictures
+from napari_epitome.reading import Layer
+from napari_epitome.results import TAG, members, show
+
+_SIDES = 4  # of the epitome, along each of the new image's last two axes
+
+
+def synthesise(epitome: ep.Epitome, seed: int) -> Array:
+    shape = (*epitome.shape[:-2], *(_SIDES * side for side in epitome.shape[-2:]))
+    return ep.sample(epitome, shape, rng=seed)
+
+
+def show_synthesis(viewer: Any, panel: Layer, image: Array) -> None:
+    """Put the image beside `panel`, a layer of its epitome, in place of the last one."""
+    owner, role = panel.metadata[TAG]
+    group, epitome = f"synthesis of {owner}", panel.metadata[MODEL]
+    means = [layer for name, layer in sorted(members(viewer, owner).items()) if "mean" in name]
+    image = image.reshape(*image.shape[: epitome.spatial_ndim], -1)
+    results = pictures(epitome, image, "synthesis", means)
+    named = [each.named(panel.name.removesuffix(f" {role}")) for each in results]
+    show(viewer, group, beside(viewer, group, [named], panel))
+    viewer.fit_to_view()

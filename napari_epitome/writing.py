@@ -1,0 +1,68 @@
+"""A task's result for the whole of a layer, written block by block as OME-Zarr."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from epitomic import batch
+from epitomic.datasets.layout import Layout
+from epitomic.datasets.provenance import read_record
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.fitting import require_fit
+from epitomic.tasks.catalog import TASKS
+from napari_epitome.reading import Layer, Reading
+
+
+class WholeResult:
+    """Make it on the main thread, which may look at layers, and `write` it on any."""
+
+    def __init__(self, verb: str, model: Any, options: Mapping[str, Any], reading: Reading) -> None:
+        self._verb, self._model, self._options, self._reading = verb, model, options, reading
+        layer = reading.layers[0]
+        self._provenance = {"task": verb, "options": options, "layer": layer.name}
+        self._files = [each.source.path for each in reading.layers if each.source.path]
+        steps = _steps(layer)
+        self._is_turned = not np.allclose(steps, np.diag(steps.diagonal()))
+        scale = np.linalg.norm(steps, axis=1) if self._is_turned else steps.diagonal()
+        self._layout = _layout(reading, scale.tolist())
+
+    def write(self, path: Path) -> str:
+        """Return what to tell the user. Only a write that was cut short is replaced."""
+        record = read_record(path) or {}
+        if record.get("finished"):
+            raise InputError(f"{path} already holds a result; choose another name.")
+        source = self._reading.source()
+        if self._model:
+            require_fit(source, self._model)
+        batch.write_task(
+            TASKS[self._verb].make(self._model, self._options),
+            source,
+            self._layout,
+            path,
+            provenance=self._provenance,
+            inputs=self._files,
+            overwrite="layer" in record.get("provenance", {}),
+        )
+        lost = " OME-Zarr cannot hold the layer's rotation or shear." * self._is_turned
+        return f"Wrote {path.name}.{lost}"
+
+
+def _steps(layer: Layer) -> Array:
+    """Return how far one pixel along each axis goes in the world, with any affine included."""
+    origin = layer.data_to_world(np.zeros(layer.ndim))
+    return np.array([np.subtract(layer.data_to_world(at), origin) for at in np.eye(layer.ndim)])
+
+
+def _layout(reading: Reading, scale: list[float]) -> Layout:
+    """Describe the array that `reading.source` gives."""
+    layer = reading.layers[0]
+    origin = tuple(map(float, layer.data_to_world(np.zeros(layer.ndim))))
+    units = tuple(None if str(unit) == "pixel" else str(unit) for unit in layer.units)
+    placed = Layout(reading.letters[: layer.ndim], tuple(scale), origin, units)
+    axes = [None if reading.letters[at] == "C" else at for at in reading.lettering.order]
+    layout = replace(placed.take(axes, reading.lettering.letters), rgb=reading.rgb)
+    return layout.with_new_channels() if reading.arrays[1:] else layout

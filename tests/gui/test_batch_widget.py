@@ -1,0 +1,118 @@
+"""The Batch widget, driven in a real viewer."""
+
+import numpy as np
+import pytest
+import tifffile
+from gui_helpers import answer, finish, names, show_model, texture
+from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit
+from typer.testing import CliRunner
+
+import epitomic as ep
+from epitomic.batch import load_job
+from epitomic.cli.main import app
+from epitomic.datasets.find import find_images
+from epitomic.datasets.read import open_image
+from epitomic.tasks.catalog import TASKS
+
+IMAGES = {"a": texture(30, 34), "b": texture(26, 40, seed=1)}
+EPITOME = ep.Epitome(texture(16, 16, seed=2), 0.01, patch_size=4)
+
+
+@pytest.fixture
+def batcher(viewer, tmp_path):
+    """The widget, set to run a saved model over a folder."""
+    (tmp_path / "in").mkdir()
+    for name, pixels in IMAGES.items():
+        tifffile.imwrite(tmp_path / "in" / f"{name}.tif", pixels)
+    EPITOME.save(tmp_path / "m.epitome")
+    widget = viewer.window.add_plugin_dock_widget("napari-epitome", "Batch")[1]
+    widget.form.model.line.setText(f' "{tmp_path / "m.epitome"}"')
+    widget.form.inputs.line.setText(str(tmp_path / "in"))
+    widget.form.output.line.setText(str(tmp_path / "out.zarr"))
+    return widget
+
+
+def run(qtbot, widget):
+    widget.run_button.click()
+    return finish(qtbot, widget)
+
+
+def stored(path):
+    return {ref.name: np.asarray(open_image(ref).data) for ref in find_images(path).images}
+
+
+def test_a_model_over_a_folder_names_failures_and_opens_the_result(
+    qtbot, viewer, batcher, tmp_path
+):
+    (tmp_path / "in" / "&lt;c.png").write_bytes(b"broken")
+    assert run(qtbot, batcher) == "Wrote out.zarr. Left out 1 image, named above."
+    assert "&lt;c.png" in batcher.details.toPlainText()
+    batcher.open_button.click()
+    assert finish(qtbot, batcher) == "Opened out.zarr."
+    assert names(viewer) == list(IMAGES)
+    for name, pixels in IMAGES.items():
+        np.testing.assert_array_equal(viewer.layers[name].data, ep.reconstruct(pixels, EPITOME))
+
+    (tmp_path / "in" / "&lt;c.png").unlink()
+    batcher.form.task.setCurrentText("match")
+    batcher.form.forms["match"].fields["method"].value = "exact"
+    assert "already exists" in run(qtbot, batcher)
+    batcher.overwrite.setChecked(True)
+    assert run(qtbot, batcher) == "Wrote out.zarr."
+    assert run(qtbot, batcher) == "out.zarr is up to date."
+    expected = ep.match(IMAGES["a"], EPITOME, method="exact").position
+    np.testing.assert_array_equal(stored(tmp_path / "out.zarr")["a"], np.moveaxis(expected, -1, 0))
+
+    assert list(batcher.form.forms) == list(TASKS)
+    for kind in (QAbstractButton, QComboBox, QLineEdit):
+        assert all(control.toolTip() for control in batcher.findChildren(kind))
+    batcher.form.inputs.line.clear()
+    assert run(qtbot, batcher) == "Fill in Images first."
+
+
+def test_a_cancelled_run_resumes(qtbot, batcher, tmp_path):
+    for at in range(40):
+        tifffile.imwrite(tmp_path / "in" / f"{at}.tif", IMAGES["a"])
+    batcher.run_button.click()
+    while not (tmp_path / "out.zarr").exists() and batcher.bar.busy:
+        qtbot.wait(1)
+    batcher.bar.cancel_button.click()
+    assert finish(qtbot, batcher) == "Cancelled. Run resumes the job."
+    assert run(qtbot, batcher) in ("Wrote out.zarr.", "out.zarr is up to date.")
+    results = stored(tmp_path / "out.zarr")
+    assert len(results) == 42
+    np.testing.assert_array_equal(results["39"], ep.reconstruct(IMAGES["a"], EPITOME))
+
+
+def test_an_epitome_in_the_viewer_is_saved_with_its_job(qtbot, batcher, tmp_path):
+    batcher.form.use.setCurrentText("An epitome in the viewer")
+    show_model(batcher.form.models, EPITOME)
+    answer(batcher.save_button, tmp_path / "job")
+    assert CliRunner().invoke(app, ["run", str(tmp_path / "job.toml")]).exit_code == 0
+    expected = ep.reconstruct(IMAGES["b"], EPITOME)
+    np.testing.assert_array_equal(stored(tmp_path / "out.zarr")["b"], expected)
+    assert run(qtbot, batcher) == "out.zarr is up to date."
+
+
+def test_the_learn_widgets_setup_becomes_a_job_for_another_folder(
+    qtbot, viewer, learner, batcher, tmp_path
+):
+    stack = texture(2, 20, 24)
+    viewer.add_image(stack)
+    learner.input.letters.setText("CYX")
+    learner.form.fields["shape"].value = "12"
+    batcher.form.use.setCurrentText("The Learn widget's options")
+    answer(batcher.save_button, tmp_path / "job.toml")
+    job = load_job(tmp_path / "job.toml")
+    assert (job.axes, job.spatial_ndim, job.learn.options["shape"]) == ("CYX", 2, 12)
+
+    (tmp_path / "other").mkdir()
+    tifffile.imwrite(tmp_path / "other" / "s.tif", stack)
+    batcher.form.use.setCurrentText("A job file")
+    answer(batcher.form.job_file.browse_button, tmp_path / "job.toml")
+    answer(batcher.form.inputs.browse_button, tmp_path / "other")
+    batcher.form.folder.line.setText(str(tmp_path / "results"))
+    assert run(qtbot, batcher) == "Wrote out-model.epitome. Wrote out.zarr."
+    epitome = ep.learn(stack, channel_axis=0, shape=12, n_iter=3)
+    expected = ep.reconstruct(stack, epitome, channel_axis=0)
+    np.testing.assert_array_equal(stored(tmp_path / "results" / "out.zarr")["s"], expected)
