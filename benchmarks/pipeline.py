@@ -89,7 +89,7 @@ def measure(work: str, source: Path, workers: int = 0) -> Measures:
 
 
 def child(work: str, source: str, workers: int) -> Measures:
-    """Time one piece of work. Starting workers is left out: it does not grow with the data."""
+    """Time one piece of work. Starting workers is left out, but not their loading of kernels."""
     epitome = ep.load(MODEL)
     ep.match(ep.reconstruct(epitome.mean, epitome), epitome)
     if work == "memory":
@@ -140,7 +140,7 @@ def throughput(folder: Path, size: float, clock: str) -> Iterator[Row]:
 
 
 def workers(folder: Path, size: float, clock: str) -> Iterator[Row]:
-    stack = write_stack(folder / "stack.zarr", max(2, round(24 * size)))
+    stack = write_stack(folder / "stack.zarr", max(2, round(36 * size)))
     one, two = (measure("reconstruct", stack, count)["wall"] for count in (1, 2))
     yield ratio("Speed of two workers, against one", one, two, "s", "≥ 1.7×")
 

@@ -1,12 +1,14 @@
 """Running pieces on dask.distributed: local worker processes, or a scheduler's."""
 
 import logging
+import os
 import signal
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest import mock
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_worker
@@ -17,6 +19,8 @@ from epitomic.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
+_ONE_CORE = {"NUMBA_NUM_THREADS": "1"}
+_NO_PROFILER = {"distributed.worker.profile.enabled": False}  # only the dashboard shows it
 
 
 class Cluster:
@@ -79,16 +83,18 @@ def dask_setup(worker: object) -> None:
 
 
 def _local(workers: int | None) -> LocalCluster:
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        env={"NUMBA_NUM_THREADS": "1"},
-        memory_limit=0,
-        preload=[__name__],
-        silence_logs=logging.CRITICAL,
-        # Left alone, dask's web pages listen on every interface.
-        host=_LOOPBACK,
-        dashboard_address=f"{_LOOPBACK}:0",
-        worker_dashboard_address=f"{_LOOPBACK}:0",
-        scheduler_kwargs={"dashboard": False},
-    )
+    # A new process first imports the user's script, and perhaps numba, before `env` is applied.
+    with mock.patch.dict(os.environ, _ONE_CORE), dask.config.set(_NO_PROFILER):
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            env=_ONE_CORE,
+            memory_limit=0,
+            preload=[__name__],
+            silence_logs=logging.CRITICAL,
+            # Left alone, dask's web pages listen on every interface.
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            worker_dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+        )
