@@ -5,10 +5,11 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from napari.utils import DirectLabelColormap
+from napari.utils import CyclicLabelColormap
 
 import epitomic as ep
 from epitomic.kernels.atlas import Atlas
+from epitomic.model.options import DeviceName
 from epitomic.model.source import ArrayLike, Source
 from napari_epitome.overlays import appearance, as_colour, centred, labels_over, over
 from napari_epitome.reading import Layer, Reading
@@ -33,19 +34,21 @@ class Applied:
     size_colours: dict[int, str]
 
 
-def apply(epitome: ep.Epitome, reading: Reading, source: Source) -> Applied:
+def apply(epitome: ep.Epitome, reading: Reading, source: Source, device: DeviceName) -> Applied:
     """Match and reconstruct an image, every pixel of it, whatever its mask."""
     source = Source(source.array, source.axes)
-    found = ep.match(source, epitome)
+    found = ep.match(source, epitome, device=device)
     colours = ep.position_colors(found.position, epitome.shape)
     landing, mapping, likelihood = (
         reading.per_pixel(centred(per_patch, source.shape))
         for per_patch in (_landing(found, epitome), colours, found.log_likelihood)
     )
     limits = value_range(sampled(found.log_likelihood), 1)
-    images, look = _reconstruct(epitome, reading, source)
+    images, look = _reconstruct(epitome, reading, source, device)
     atlas = epitome.scheme.atlases(epitome.shape)[-1]  # of the smallest size, which `match` uses
-    sizes = reading.per_pixel(ep.tessellate(source, epitome)) if epitome.tessellation else None
+    sizes = None
+    if epitome.tessellation:
+        sizes = reading.per_pixel(ep.tessellate(source, epitome, device=device))
     legend = dict(zip(map(max, epitome.tessellation or ()), _SIZE_COLOURS, strict=False))
     return Applied(
         reading, images, look, landing, atlas, mapping, likelihood, limits, sizes, legend
@@ -88,8 +91,10 @@ def _landing(found: ep.Match, epitome: ep.Epitome) -> ArrayLike:
 def _sizes_over(image: Layer, applied: Applied) -> Result:
     """Other sizes make another role, since a layer that is updated keeps its colours."""
     role = f"sizes {'/'.join(map(str, applied.size_colours))}"
-    unused: dict[Any, Any] = {None: "transparent"}
-    colours = DirectLabelColormap(color_dict=unused | applied.size_colours)
+    # A colour for every label, since a direct colormap compiles for seconds on the GUI thread.
+    labels = range(max(applied.size_colours) + 1)
+    named: Any = [applied.size_colours.get(label, "transparent") for label in labels]
+    colours = CyclicLabelColormap(colors=named)
     return labels_over(image, role, applied.sizes, colormap=colours, opacity=0.4)
 
 
@@ -98,10 +103,10 @@ def _group(image: Layer, part: str) -> str:
 
 
 def _reconstruct(
-    epitome: ep.Epitome, reading: Reading, source: Source
+    epitome: ep.Epitome, reading: Reading, source: Source, device: DeviceName
 ) -> tuple[list[ArrayLike], dict[str, Any]]:
     """Return the image as it is rebuilt; for gradients and edges, their strength."""
-    rebuilt = ep.reconstruct(source, epitome)
+    rebuilt = ep.reconstruct(source, epitome, device=device)
     if epitome.measurement.name == "raw":
         rebuilt = as_colour(rebuilt, source.array.dtype) if reading.rgb else rebuilt
         return reading.like_layers(rebuilt), {}

@@ -62,7 +62,7 @@ def layers_of(images: Sequence[Image]) -> list[LayerData]:
 def _offsets(images: Sequence[Image]) -> list[Array]:
     """Return how far to move each image along its last two axes, so that none hides another."""
     if not images[1:]:
-        return [np.zeros(2)]
+        return [np.zeros(2) for _ in images]
     starts, sizes = np.array([_bounds(image) for image in images]).swapaxes(0, 1)
     return list(_cells([image.ref for image in images]) * PITCH * sizes.max(0) - starts)
 

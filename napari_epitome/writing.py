@@ -1,5 +1,6 @@
 """A task's result for the whole of a layer, written block by block as OME-Zarr."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -31,22 +32,21 @@ class WholeResult:
         self._layout = _layout(reading, scale.tolist())
 
     def write(self, path: Path) -> str:
-        """Return what to tell the user. Only a write that was cut short is replaced."""
-        record = read_record(path) or {}
-        if record.get("finished"):
-            raise InputError(f"{path} already holds a result; choose another name.")
+        """Return what to tell the user. Nothing is replaced, and nothing half done is left."""
+        if path.exists():
+            raise InputError(f"{path} already exists; choose another name.")
         source = self._reading.source()
         if self._model:
             require_fit(source, self._model)
-        batch.write_task(
-            TASKS[self._verb].make(self._model, self._options),
-            source,
-            self._layout,
-            path,
-            provenance=self._provenance,
-            inputs=self._files,
-            overwrite="layer" in record.get("provenance", {}),
-        )
+        task = TASKS[self._verb].make(self._model, self._options)
+        try:
+            batch.write_task(
+                task, source, self._layout, path, provenance=self._provenance, inputs=self._files
+            )
+        except Exception:
+            if "layer" in (read_record(path) or {}).get("provenance", {}):  # and not a job's
+                shutil.rmtree(path)  # since it cannot be resumed
+            raise
         lost = " OME-Zarr cannot hold the layer's rotation or shear." * self._is_turned
         return f"Wrote {path.name}.{lost}"
 

@@ -189,6 +189,9 @@ def test_competing_sizes_turned_patches_and_new_images(qtbot, viewer, learner):
     sizes = viewer.layers["a sizes 8/4"]
     assert isinstance(sizes, Labels)
     assert (sizes.data[4, 0], sizes.data[4, 15], *sizes.scale) == (8, 4, 2, 2)
+    np.testing.assert_array_equal(
+        sizes.colormap.map(np.uint16([8, 4]))[:, :3], [(0, 0, 1), (1, 1, 0)]
+    )
     assert "8 blue, 4 yellow" in learner.bar.note.text()
 
     viewer.cursor.position = (2, 2)  # the centre of the patch at the image's corner
@@ -223,8 +226,17 @@ def test_the_whole_result_is_written_with_the_layers_scale_and_units(
     layout = written.layout
     assert (layout.scale, layout.translation) == (where["scale"], where["translate"])
     assert layout.units == ("second", None, "micrometer", "micrometer")
-    with pytest.raises(ep.InputError, match="already holds a result"):
-        WholeResult("match", epitome, {}, *learner.input.read()).write(tmp_path / "out.zarr")
+    whole = WholeResult("match", epitome, {}, *learner.input.read())
+    with pytest.raises(ep.InputError, match="already exists"):
+        whole.write(tmp_path / "out.zarr")
+
+    def stop_once_begun(activity, fraction):
+        if (tmp_path / "cut.zarr").exists():
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError), ep.watching(stop_once_begun):
+        whole.write(tmp_path / "cut.zarr")
+    assert not (tmp_path / "cut.zarr").exists()
 
 
 def test_errors_are_one_sentence(qtbot, viewer, learner, tmp_path):
