@@ -142,7 +142,9 @@ def scaling(peer, folder):
 
 def startup(peer, folder):
     """Whole processes, first with no compiled kernels."""
-    work = "import epitomic as ep, numpy; x = numpy.eye(16); ep.reconstruct(x, ep.learn(x, method={!r}))"
+    work = (
+        "import epitomic as e, numpy; x = numpy.eye(16); e.reconstruct(x, e.learn(x, method={!r}))"
+    )
     table("Process", "First run", "Later runs")
     with tempfile.TemporaryDirectory() as cache:
         for name, arguments in [

@@ -17,7 +17,7 @@ PHOTO = data.astronaut()[::8, ::8]
 
 
 def psnr(found, image):
-    return 10 * np.log10(np.ptp(image).astype(float) ** 2 / np.mean((found - image) ** 2))
+    return 10 * np.log10(np.ptp(image).astype(float) ** 2 / (np.mean((found - image) ** 2) + 1e-20))
 
 
 def fit(image, epitome, **options):

@@ -11,7 +11,7 @@ from epitomic.datasets.provenance import Json
 from epitomic.datasets.records import record_at
 from epitomic.model.em import Stopping
 from epitomic.model.epitome import Epitome
-from epitomic.model.learn import _ITERATIONS, _SETTLED, learn
+from epitomic.model.learn import learn
 from epitomic.model.loading import load
 from epitomic.model.source import Source
 
@@ -29,7 +29,9 @@ def learn_resumably(
             sources, **options, callback=lambda so_far: save_model(so_far, checkpoint, record)
         )
     latest = start = load(checkpoint)
-    stopping = _stopping(options["n_iter"], start)
+    stopping = Stopping.of(
+        "exact", options["n_iter"], prod(start.scheme.largest) * start.image_channels
+    )
 
     def keep(so_far: Epitome) -> None:
         nonlocal latest
@@ -43,9 +45,3 @@ def learn_resumably(
         with contextlib.suppress(_Settled):
             learn(sources, **{**options, "init": start, "n_iter": left}, callback=keep)
     return latest
-
-
-def _stopping(n_iter: int | None, epitome: Epitome) -> Stopping:
-    least, most = _ITERATIONS["exact"] if n_iter is None else (n_iter, n_iter)
-    largest = tuple(map(max, zip(*epitome.patch_sizes, strict=True)))
-    return Stopping(least, most, _SETTLED * prod(largest) * epitome.image_channels)

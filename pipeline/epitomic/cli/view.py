@@ -6,13 +6,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import dask.array as da
-import numpy as np
-
 from epitomic.batch.dataset import open_dataset
 from epitomic.batch.report import Report
 from epitomic.cli.console import showing_progress
-from epitomic.datasets.chunking import default_block
 from epitomic.datasets.read import Image
 from epitomic.datasets.records import is_model
 from epitomic.errors import InputError
@@ -20,17 +16,17 @@ from epitomic.model.loading import load
 
 _PLUGIN = "napari-epitome"
 _MOST_IMAGES = 64
-_IN_MEMORY = 2**24  # values
 
 
 def open_viewer(paths: Sequence[str], axes: str | None) -> None:
     models = list(filter(is_model, paths))
     for path in models:
         load(path)  # a fault is told in one line here, and not in a window
-    layers = [_layer(image) for image in _images([p for p in paths if not is_model(p)], axes)]
+    images = _images([path for path in paths if not is_model(path)], axes)
     napari = _napari()
+    layers = importlib.import_module("napari_epitome.opening").layers_of(images)
     viewer = napari.Viewer()
-    for kind, data, settings in layers:
+    for data, settings, kind in layers:
         getattr(viewer, f"add_{kind}")(data, **settings)
     for path in models:
         viewer.open(path, plugin=_PLUGIN)
@@ -59,29 +55,3 @@ def _images(paths: Sequence[str], axes: str | None) -> Sequence[Image]:
         if len(images) > _MOST_IMAGES:
             report.note(f"Opening the first {_MOST_IMAGES} of {len(images)} images.")
     return images[:_MOST_IMAGES]
-
-
-def _layer(image: Image) -> tuple[str, Any, dict[str, Any]]:
-    """Return the layer's kind, data and settings. Channels that are not colours become layers."""
-    layout, axis, lazy = image.layout, image.axes.channel_axis, image.data
-    if lazy.size <= _IN_MEMORY:
-        data = np.asarray(lazy)
-    else:
-        chunks = default_block(layout.letters, lazy.shape)
-        data = da.from_array(lazy, chunks, name=False, fancy=False, meta=np.empty(0, lazy.dtype))
-    plain = layout.without_channels()
-    settings = {
-        "name": image.ref.name,
-        "scale": plain.scale,
-        "translate": plain.translation,
-        "units": tuple(unit or "pixel" for unit in plain.units),
-        "axis_labels": tuple(plain.letters),
-    }
-    if layout.labels:
-        return "labels", data, settings
-    if axis is None or not layout.rgb:
-        return "image", data, settings | {"rgb": False, "channel_axis": axis}
-    if lazy.dtype != np.uint8:  # napari takes floating-point colours to end at 1
-        corner = lazy[tuple(map(slice, default_block(layout.letters, lazy.shape)))]
-        settings["contrast_limits"] = (0, float(np.nanmax(corner, initial=0)) or 1)
-    return "image", np.moveaxis(data, axis, -1), settings | {"rgb": True}

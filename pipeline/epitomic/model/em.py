@@ -10,11 +10,14 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple
 from epitomic.kernels.atlas import Atlas
+from epitomic.model.checks import count
 from epitomic.model.densities import Density
 from epitomic.model.scoring import Block, Pass
 from epitomic.model.tessellation import weigh
 from epitomic.progress import report
 
+_ITERATIONS = {"fast": (14, 32), "exact": (10, 100)}
+_SETTLED = 1e-4  # nats gained by an iteration, for each value in a patch
 _RECENT = 3  # iterations over which the gain is averaged
 _LEAST_COUNT = 1e-12  # keeps a size that nothing uses from dividing by zero
 
@@ -88,7 +91,12 @@ class Stopping:
 
     least: int
     most: int
-    gain: float = 0.0
+    gain: float
+
+    @classmethod
+    def of(cls, method: str, n_iter: int | None, patch_values: int) -> "Stopping":
+        least, most = _ITERATIONS[method] if n_iter is None else (count("n_iter", n_iter, 1),) * 2
+        return cls(least, most, _SETTLED * patch_values)
 
     def is_due(self, history: tuple[float, ...]) -> bool:
         if len(history) < max(self.least, _RECENT + 1):

@@ -8,7 +8,7 @@ import numpy as np
 
 from epitomic.errors import InputError
 from epitomic.kernels.backend import backend_for
-from epitomic.model.checks import count, generator, require_choice
+from epitomic.model.checks import generator, require_choice
 from epitomic.model.densities import Density, density_from_json
 from epitomic.model.em import Stopping, iterate
 from epitomic.model.epitome import Epitome
@@ -28,8 +28,6 @@ from epitomic.model.sizing import choose_shape
 from epitomic.model.source import ArrayLike, open_sources, require_alike
 
 PATCH_SIDE = 8
-_ITERATIONS = {"fast": (14, 32), "exact": (10, 100)}
-_SETTLED = 1e-4  # nats gained by an iteration, for each value in a patch
 
 
 def learn(
@@ -119,7 +117,6 @@ def learn(
     require_choice("prior", prior, PriorName)
     require_choice("tessellation_prior", tessellation_prior, TessellationPriorName)
     backend = backend_for(device)
-    least, most = _ITERATIONS[method] if n_iter is None else (count("n_iter", n_iter, 1),) * 2
     if init is None:
         sources = open_sources(images, mask, channel_axis, spatial_ndim)
     else:
@@ -129,10 +126,9 @@ def learn(
 
     sizes = (patch_size, patch_sizes, tessellation)
     scheme = _scheme(ndim, sizes, transforms, brightness_invariant, init)
-    largest = tuple(map(max, zip(*scheme.patch_sizes, strict=True)))
     for source in sources:
-        source.require_patch(largest)
-    shape = choose_shape(sources, shape, largest, init)
+        source.require_patch(scheme.largest)
+    shape = choose_shape(sources, shape, scheme.largest, init)
     measure, kind = _pixels(Measurement(measurement, channels), density, init)
     scheme.require_practical(shape, measure.measured_channels(channels, ndim))
     if measure.name == "gradient" and (scheme.transforms != np.eye(ndim)).any():
@@ -140,9 +136,9 @@ def learn(
             "A gradient's channels do not turn with a patch; use edges with transforms."
         )
 
+    stopping = Stopping.of(method, n_iter, prod(scheme.largest) * channels)
     design = Design(shape, scheme, measure, kind, prior, tessellation_prior)
     learner = Learner(sources, design, init, generator(rng), backend, fast=method == "fast")
-    stopping = Stopping(least, most, _SETTLED * prod(largest) * channels)
     for estimate in iterate(
         learner.methods,
         learner.density,

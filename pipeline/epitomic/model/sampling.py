@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from math import gcd, prod
 
 import numpy as np
@@ -45,13 +46,14 @@ def draw_sample(pages: Pages, n_patches: int, stride: Triple, rng: np.random.Gen
     span = -(-span // stride) * stride
     step, size = triple(tuple(span)), triple(tuple(span - stride + patch))
     wanted = max(1, min(-(-n_patches // prod(step)), _MOST_VALUES // (prod(size) * channels)))
-    pool, values_read = _Lottery(wanted, rng), 0
-    for count, page in enumerate(parallel_map(pages.read, _spread_out(len(pages), rng)), 1):
-        pool.enter(*_cut(page, step, size, patch))
-        values_read += page.size
-        report("Sampling", max(count / len(pages), min(values_read / _VALUES_TO_READ, 1)))
-        if values_read >= _VALUES_TO_READ and pool.entered >= wanted:
-            break
+    pool, order = _Lottery(wanted, rng), _spread_out(len(pages), rng)
+    values = sum(prod(source.shape) for source in pages.sources) * channels
+    at_once = max(1, len(pages) * _VALUES_TO_READ // values)
+    # More rounds are needed only if most is masked. In order, neighbouring pages share one read.
+    while pool.entered < wanted and (numbers := sorted(islice(order, at_once))):
+        for done, page in enumerate(parallel_map(pages.read, numbers), 1):
+            pool.enter(*_cut(page, step, size, patch))
+            report("Sampling", done / len(numbers))
     if not pool.entered:
         raise InputError("Every pixel is masked, NaN or infinite; leave some to learn from.")
     return Sample(*pool.winners(), stride)

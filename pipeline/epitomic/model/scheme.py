@@ -63,6 +63,11 @@ class Scheme:
         return [triple(size) for size in self.patch_sizes]
 
     @property
+    def largest(self) -> Shape:
+        """The box that holds a patch of any size."""
+        return tuple(map(max, zip(*self.patch_sizes, strict=True)))
+
+    @property
     def groups(self) -> list[slice]:
         """The runs of sizes that explain one set of patches between them."""
         count = len(self.patch_sizes)
@@ -83,7 +88,7 @@ class Scheme:
 
     def require_practical(self, shape: Shape, channels: int) -> None:
         """Refuse an epitome that cannot hold a patch, or that memory cannot hold."""
-        largest = tuple(map(max, zip(*self.patch_sizes, strict=True)))
+        largest = self.largest
         if any(size < side for size, side in zip(shape, largest, strict=True)):
             raise InputError(
                 f"An epitome of size {shape} is smaller than a patch, {largest}; enlarge it."

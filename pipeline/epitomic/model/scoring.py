@@ -4,12 +4,13 @@ Where pixels are missing, a last feature says which are there and carries the de
 Where none are, that constant joins the bias, which saves a third of the work on grey images.
 """
 
+from math import prod
 from typing import Protocol
 
 import numpy as np
 
 from epitomic.errors import InputError
-from epitomic.kernels.arrays import Array, Triple, window_sums
+from epitomic.kernels.arrays import Array, Triple, corners, window_sums
 from epitomic.kernels.atlas import Atlas
 from epitomic.kernels.backend import Backend
 from epitomic.kernels.exact import SlidingPass
@@ -61,7 +62,8 @@ class Block:
         self, values: Array, density: Density, invariant: bool, ignored: Array | None = None
     ) -> None:
         self.there = ~np.isnan(values[..., 0])
-        self.gaps = not (self.there if ignored is None else self.there | ignored).all()
+        self._whole = bool(self.there.all())
+        self.gaps = not (self._whole or (ignored is not None and (self.there | ignored).all()))
         # Most of an offset is taken out here, since float32 would lose the detail beside it.
         self.level = levels(values) - np.mean(with_offset(density).centre) if invariant else 0.0
         self.features = density.features(values - self.level).astype(np.float32, copy=False)
@@ -69,19 +71,24 @@ class Block:
             with_offset(density).offset_terms(self.features) if invariant else [self.features]
         )
         self._log_base = density.log_base(values)
-        if not self.there.all():
-            for term in (*self.terms, self._log_base):
+        if not self._whole:
+            self._log_base = np.where(self.there, self._log_base, 0)
+            for term in self.terms:
                 term[~self.there] = 0
         if self.gaps:
             self.terms = [with_feature(t, self.there & (i == 0)) for i, t in enumerate(self.terms)]
 
     def seen(self, patch: Triple) -> Array:
         """Return which patches hold a pixel."""
+        if self._whole:
+            return np.ones((len(self.there), *corners(self.there.shape[1:], patch)), bool)
         return window_sums(self.there, patch)
 
     def log_base(self, patch: Triple) -> Array:
         """Return what each patch's log-likelihood has beyond its score."""
-        return window_sums(self._log_base, patch)
+        if isinstance(self._log_base, np.ndarray):
+            return window_sums(self._log_base, patch)
+        return np.asarray(self.seen(patch) * (self._log_base * prod(patch)))
 
     def counted(self, atlas: Atlas, sums: Array, usage: Array) -> Array:
         """Return a kernel's sums with each pixel's total weight last."""

@@ -47,9 +47,9 @@ class Density(ABC):
     def moments(self, mean: Array, variance: Array) -> Array:
         """Undo `parameters`."""
 
-    def log_base(self, values: Array) -> Array:
+    def log_base(self, values: Array) -> Array | float:
         """Return the part of each pixel's log-density that no parameter changes."""
-        return np.zeros(values.shape[:-1])
+        return 0.0
 
     def fit(self, values: Array) -> Self:
         """Return a copy that is ready to learn from pixels like these (pixel, channel) ones."""

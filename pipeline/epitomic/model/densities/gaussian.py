@@ -52,8 +52,8 @@ class Gaussian(Density):
         x = (np.rint(x / self.grid) * self.grid if self.grid else x).astype(np.float32)
         return np.concatenate([x, x * x], axis=-1)
 
-    def log_base(self, values: Array) -> Array:
-        return np.full(values.shape[:-1], -np.log(self.spread).sum())
+    def log_base(self, values: Array) -> float:
+        return float(-np.log(self.spread).sum())
 
     def natural(self, moments: Array) -> tuple[Array, Array]:
         x, variance = _split(moments)
