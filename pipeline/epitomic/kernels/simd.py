@@ -135,6 +135,17 @@ def fma(typing: Any, first: Any, second: Any, addend: Any) -> Any:
 
 
 @intrinsic
+def straddle(typing: Any, first: Any, second: Any) -> Any:
+    """Return the upper half of one vector, followed by the lower half of another."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = list(range(LANES // 2, LANES + LANES // 2))
+        return builder.shuffle_vector(*arguments, ir.Constant(_INTS, lanes))
+
+    return _vector(_vector, _vector), build
+
+
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """Return the sum of the lanes."""
 

@@ -7,10 +7,10 @@ from math import prod
 import numpy as np
 
 from epitomic.kernels.arrays import LANES, Array, Triple, corners, flat, scratch, shaped, triple
-from epitomic.kernels.box import new_history, row_pitch
+from epitomic.kernels.box import OVERRUN, Rows, new_rows
 from epitomic.kernels.evidence import Evidence
 from epitomic.kernels.simd import NOTHING
-from epitomic.kernels.sliding import Problem, Rows, Running, gather_evidence, spread_posterior
+from epitomic.kernels.sliding import Problem, Running, gather_evidence, spread_posterior
 from epitomic.kernels.threads import parallel_map, split
 
 _WIDE_SLACK = 2.0**90
@@ -23,9 +23,9 @@ class Slider:
 
     def __init__(self, features: Array, planes: Array, patch: Triple) -> None:
         block, torus = triple(features.shape[:3]), triple(planes.shape[:3])
-        laps = 1 + -(-(block[2] + LANES + 4) // torus[2])
+        laps = 1 + -(-(block[2] + LANES + OVERRUN) // torus[2])
         self._problem = Problem(
-            flat(features, spare=4 * features.shape[3]),
+            flat(features, spare=OVERRUN * features.shape[3]),
             flat(np.tile(planes.swapaxes(2, 3).astype(np.float32), laps)),
             flat(np.where(np.arange(torus[2] + LANES) < torus[2], 0, NOTHING)),
             block,
@@ -43,14 +43,20 @@ class Slider:
         """Sum over all windows. Without `find_best`, which takes longer, `best` is only good."""
         count, slack = prod(self._problem.corners), 0.99 if find_best else _WIDE_SLACK
 
-        def of_part(shifts: Array) -> Evidence:
-            best, mass = np.zeros(count, np.int32), np.zeros(count, np.float32)
-            peak, scores = np.full(count, NOTHING / 2, np.float32), self._rows()
-            running = Running(peak, best, mass, slack)
-            gather_evidence(self._problem, shifts, running, scores, scratch(len(scores.row)))
-            return Evidence(best, peak, mass.astype(float))
+        def of_part(start: Evidence, shifts: Array) -> Evidence:
+            found = Evidence(start.best.copy(), start.peak.copy(), np.zeros(count, np.float32))
+            running, scores = Running(found.peak, found.best, found.mass, slack), self._rows()
+            gather_evidence(self._problem, shifts, running, scores, scratch(scores.pitch))
+            return found
 
-        return functools.reduce(operator.add, parallel_map(of_part, self._parts))
+        # Setting a peak is slow, so all parts start from those of the first shifts.
+        nothing = Evidence(
+            np.zeros(count, np.int32), np.full(count, NOTHING / 2, "f4"), np.zeros(0)
+        )
+        start = nothing if len(self._parts) == 1 else of_part(nothing, self._parts[0][:1])
+        return functools.reduce(
+            operator.add, parallel_map(functools.partial(of_part, start), self._parts)
+        )
 
     def sums(self, peak: Array, scale: Array) -> Array:
         """Return (z, y, x, features and then usage), for shares of 2 ** (score - peak) × scale."""
@@ -66,6 +72,4 @@ class Slider:
         return np.asarray(sum(parallel_map(of_part, self._parts)))
 
     def _rows(self) -> Rows:
-        (_, height, width), patch = self._problem.block, self._problem.patch
-        pitch = row_pitch(width, patch)
-        return Rows(scratch(pitch), new_history(height, pitch, patch))
+        return new_rows(self._problem.block, self._problem.patch)

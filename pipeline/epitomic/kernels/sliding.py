@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epitomic.kernels.arrays import LANES, Array, Triple
-from epitomic.kernels.box import sum_boxes
+from epitomic.kernels.box import Rows, end_run, push, slots_of, sum_boxes
 from epitomic.kernels.jit import kernel, step
 from epitomic.kernels.simd import (
     Vector,
@@ -23,10 +23,12 @@ from epitomic.kernels.simd import (
     put,
     splat,
     store,
+    straddle,
     total,
 )
 
 _HIGHEST_EXPONENT = 120.0
+_HALF = LANES // 2  # pixels this far apart share half of their lanes' positions on the torus
 
 
 class Problem(NamedTuple):
@@ -50,13 +52,6 @@ class Running(NamedTuple):
     slack: float  # a peak is kept until shifts with this much mass beside it come
 
 
-class Rows(NamedTuple):
-    """The row in hand, and the history of its box sums."""
-
-    row: Array
-    history: Array
-
-
 @step
 def _line(problem: Problem, shift: Triple, z: int, y: int) -> int:
     """Return the row of the torus on which a row of the block lands."""
@@ -71,24 +66,55 @@ def _plane(problem: Problem, shift: Triple, z: int, y: int, feature: int) -> int
 
 
 @step
-def _score_row(problem: Problem, shift: Triple, z: int, y: int, scores: Rows) -> bool:
-    """Score one row of pixels. If patches end on it, leave their scores, less bias, in the row."""
-    features, planes, count, row = problem.features, problem.planes, problem.n_features, scores.row
-    width, ends = problem.block[2], load(problem.ends, shift[2])
+def _add_scores(
+    problem: Problem,
+    shift: Triple,
+    z: int,
+    y: int,
+    history: Array,
+    slots: tuple[int, int],
+    count: int,
+) -> None:
+    """Set the second slot to the first plus the scores of a row of pixels."""
+    features, planes, width = problem.features, problem.planes, problem.block[2]
     first, plane = (z * problem.block[1] + y) * width * count, _plane(problem, shift, z, y, 0)
-    for x in range(0, width, 4):  # four at a time, to keep the multipliers busy
-        a = b = c = d = ends
+    apart, by = _HALF * LANES, _HALF * count
+    for group in range(-(-width // (4 * _HALF)) * _HALF):  # four at a time, which share loads
+        x = group // _HALF * 4 * _HALF + group % _HALF
+        k = slots[0] + x * LANES
+        a, b = load(history, k), load(history, k + apart)
+        c, d = load(history, k + 2 * apart), load(history, k + 3 * apart)
         for feature in range(count):
             i, j = first + x * count + feature, plane + feature * problem.length + x
             a = fma(splat(at(features, i)), load(planes, j), a)
-            b = fma(splat(at(features, i + count)), load(planes, j + 1), b)
-            c = fma(splat(at(features, i + 2 * count)), load(planes, j + 2), c)
-            d = fma(splat(at(features, i + 3 * count)), load(planes, j + 3), d)
-        store(row, x * LANES, a)
-        store(row, (x + 1) * LANES, b)
-        store(row, (x + 2) * LANES, c)
-        store(row, (x + 3) * LANES, d)
-    return sum_boxes(row, problem.corners[2], scores.history, z, y, problem.patch)
+            b = fma(splat(at(features, i + by)), load(planes, j + _HALF), b)
+            c = fma(splat(at(features, i + 2 * by)), load(planes, j + 2 * _HALF), c)
+            d = fma(splat(at(features, i + 3 * by)), load(planes, j + 3 * _HALF), d)
+        k = slots[1] + x * LANES
+        store(history, k, a)
+        store(history, k + apart, b)
+        store(history, k + 2 * apart, c)
+        store(history, k + 3 * apart, d)
+
+
+@step
+def _score_row(problem: Problem, shift: Triple, z: int, y: int, scores: Rows) -> bool:
+    """Score one row of pixels. If patches end on it, leave their scores, less bias, as the sums."""
+    side, pitch = problem.patch[1], scores.pitch
+    slots = slots_of(y, side, pitch, pitch)
+    source, target = slots.before, slots.prefix
+    # At the end of a run its suffixes are scored again, which is quicker than storing each row.
+    for back in range(side if slots.suffix == 0 else 1):
+        row = y - max(0, back - 1)
+        if problem.n_features == 2:  # grey pixels, for which the compiler can then unroll the loop
+            _add_scores(problem, shift, z, row, scores.history, (source, target), 2)
+        else:
+            _add_scores(
+                problem, shift, z, row, scores.history, (source, target), problem.n_features
+            )
+        source, target = target if back else 0, slots.own - back * pitch
+    ends = load(problem.ends, shift[2])
+    return sum_boxes(scores, slots, problem.corners[2], z, y, problem.patch, ends)
 
 
 @step
@@ -120,7 +146,7 @@ def gather_evidence(
             first = (z * problem.corners[1] + y) * problem.corners[2]
             bias = _plane(problem, shift, z, y, problem.n_features)
             for x in range(problem.corners[2]):  # two short loops overlap better than a long one
-                score = load(scores.row, x * LANES) + load(problem.planes, bias + x)
+                score = load(scores.sums, x * LANES) + load(problem.planes, bias + x)
                 gap = minimum(score - splat(at(running.peak, first + x)), splat(_HIGHEST_EXPONENT))
                 store(odds, x * LANES, exp2(gap))
             for x in range(problem.corners[2]):
@@ -128,7 +154,7 @@ def gather_evidence(
                 if mass < running.slack:
                     put(running.mass, first + x, at(running.mass, first + x) + mass)
                     continue
-                score = load(scores.row, x * LANES) + load(problem.planes, bias + x)
+                score = load(scores.sums, x * LANES) + load(problem.planes, bias + x)
                 lane = _raise_peak(running, first + x, score, odds)
                 if lane >= 0:
                     column = (x + shift[2] + lane) % width
@@ -137,13 +163,17 @@ def gather_evidence(
 
 @step
 def _add_row(
-    sums: Array, plane: int, row: Array, xs: tuple[int, int], factors: Array, first: int, by: int
+    sums: Array, plane: int, rows: Array, row: int, width: int, factors: Array, first: int, by: int
 ) -> None:
-    """Add each vector of a row, times its factor, where its pixel lands."""
-    for start in range(LANES):  # in this order, no load overlaps a store that is still in flight
-        for x in range(xs[0] + start, xs[1], LANES):
-            factor = splat(at(factors, first + x * by))
-            store(sums, plane + x, fma(load(row, x * LANES), factor, load(sums, plane + x)))
+    """Add each vector of a row, times its factor, where its pixel lands. Zeros follow the row."""
+    for start in range(_HALF):  # in this order, no load overlaps a store that is still in flight
+        before, x = splat(0.0), start
+        while x < width + _HALF:
+            factor, i = splat(at(factors, first + x * by)), row + x * LANES
+            landed = fma(load(rows, i), factor, load(sums, plane + x))
+            after = load(rows, i + _HALF * LANES) * splat(at(factors, first + (x + _HALF) * by))
+            store(sums, plane + x, landed + straddle(before, after))
+            before, x = after, x + LANES
 
 
 @kernel
@@ -165,21 +195,24 @@ def spread_posterior(
         for line in range((depth + patch[0] - 1) * lines):
             last_z, last_y = line // lines, line % lines
             z, y = last_z - patch[0] + 1, last_y - patch[1] + 1
-            filled, inside = 0, last_z < depth and last_y < height
+            slots = slots_of(last_y, patch[1], shares.pitch, shares.pitch)
+            inside = last_z < depth and last_y < height
             if inside and _score_row(problem, shift, last_z, last_y, scores):
-                filled, first = across, (z * problem.corners[1] + y) * across
-                bias = _plane(problem, shift, z, y, count)
+                first, bias = (
+                    (z * problem.corners[1] + y) * across,
+                    _plane(problem, shift, z, y, count),
+                )
                 for x in range(across):
-                    score = load(scores.row, x * LANES) + load(problem.planes, bias + x)
-                    odds = exp2(score - splat(at(peak, first + x)))
-                    store(shares.row, (margin + x) * LANES, odds * splat(at(scale, first + x)))
-                _add_row(sums, bias - margin, shares.row, (margin, width), one, 0, 0)
-            for x in range(margin):
-                store(shares.row, x * LANES, splat(0.0))
-            for x in range(margin + filled, width + margin):
-                store(shares.row, x * LANES, splat(0.0))
-            if sum_boxes(shares.row, width, shares.history, last_z, last_y, patch):
+                    score = load(scores.sums, x * LANES) + load(problem.planes, bias + x)
+                    share = exp2(score - splat(at(peak, first + x))) * splat(at(scale, first + x))
+                    push(shares.history, slots, (margin + x) * LANES, share)
+                _add_row(sums, bias, shares.history, slots.own + margin * LANES, across, one, 0, 0)
+            else:
+                for x in range(across):
+                    push(shares.history, slots, (margin + x) * LANES, splat(0.0))
+            end_run(shares, slots, width)
+            if sum_boxes(shares, slots, width, last_z, last_y, patch, splat(0.0)):
                 first = (z * height + y) * width * count
                 for feature in range(count):
                     plane, factors = _plane(problem, shift, z, y, feature), problem.features
-                    _add_row(sums, plane, shares.row, (0, width), factors, first + feature, count)
+                    _add_row(sums, plane, shares.sums, 0, width, factors, first + feature, count)

@@ -112,7 +112,8 @@ class Learner:
         if self._design.scheme.brightness_invariant:
             level = levels(tiles)
             tiles = tiles - (level - level.mean())
-        density = self._design.density.fit(tiles[~np.isnan(tiles[..., 0])])
+        pixels = tiles.reshape(-1, tiles.shape[4])
+        density = self._design.density.fit(pixels.compress(~np.isnan(pixels[:, 0]), axis=0))
         if self._fast:
             return density.for_search()
         return density.admitting(*init.as_volumes()) if init else density

@@ -19,7 +19,8 @@ _DETAIL_POWER = 0.7
 
 def faint_noise(density: Density, block: Block, shape: Triple, rng: np.random.Generator) -> Array:
     """Return the papers' start: the data's moments everywhere, with faint noise."""
-    noise = rng.choice(block.features[block.there], shape)
+    chosen = rng.choice(np.flatnonzero(block.there), shape)
+    noise = block.features.reshape(block.there.size, -1)[chosen]
     return density.floored((1 - _NOISE) * _average(block) + _NOISE * noise)
 
 

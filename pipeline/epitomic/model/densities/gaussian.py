@@ -13,7 +13,7 @@ _RESOLUTION = 1e-6  # float32 cannot tell a smaller variance from a mean's squar
 _FARTHEST = 1e6  # spreads from the centre; keeps squares finite
 _FASTEST = 1.6  # the most that a variance is expected to change by in one iteration
 _OUTLIERS = 0.05  # percent at each end that do not count towards the spread
-_PLENTY = 2**17  # pixels, to find the centre and spread from
+_PLENTY = 2**15  # pixels, to find the centre and spread from
 _GRID = 2.0**-8  # of the spread; far under the floor, and far over the rounding of other units
 
 
@@ -30,9 +30,9 @@ class Gaussian(Density):
 
     def fit(self, values: Array) -> Self:
         """Centre and scale each channel, unmoved by a few hot pixels."""
-        values = values[:: 1 + len(values) // _PLENTY]
-        low, centre, high = np.percentile(values, [_OUTLIERS, 50, 100 - _OUTLIERS], axis=0)
-        spread = np.where(low < high, values.clip(low, high).std(0), (values - centre).std(0))
+        some = values[:: 1 + len(values) // _PLENTY]
+        low, centre, high = np.percentile(some, [_OUTLIERS, 50, 100 - _OUTLIERS], axis=0)
+        spread = np.where(low < high, some.clip(low, high).std(0), (values - centre).std(0))
         return type(self)(centre, np.where(spread > 0, spread, spread.max() or 1.0))
 
     def for_epitome(self, mean: Array, variance: Array) -> Self:
