@@ -36,7 +36,7 @@ def backend_for(device: str) -> Backend:
             "or use the cpu device."
         )
     from epitomic.kernels.cuda.search import CudaMatches, CudaSearcher
-    from epitomic.kernels.cuda.sliding import CudaSlider
+    from epitomic.kernels.cuda.slider import CudaSlider
     from epitomic.kernels.cuda.transfer import CudaReader, cuda_write
 
-    return Backend(CudaSlider, CudaMatches, CudaSearcher, CudaReader, cuda_write, tile_doublings=1)
+    return Backend(CudaSlider, CudaMatches, CudaSearcher, CudaReader, cuda_write, tile_doublings=2)

@@ -1,1 +1,1 @@
-"""The kernels for NVIDIA GPUs, in numba-cuda. They use nothing that its simulator lacks."""
+"""The kernels for NVIDIA GPUs, in numba-cuda. They run on its simulator too."""

@@ -8,7 +8,7 @@ from typing import Any
 import numba.cuda
 import numpy as np
 
-from epitomic.kernels.arrays import Array
+from epitomic.kernels.arrays import Array, Triple
 from epitomic.kernels.jit import Function, announce_compiling
 
 cuda: Any = numba.cuda
@@ -19,7 +19,7 @@ turn = threading.RLock()
 
 single: Callable[[float], float] = np.float32  # type: ignore[assignment]
 LN2, ZERO, ONE = single(np.log(2)), single(0), single(1)  # plain floats would bring float64
-_THREADS_PER_BLOCK = 128
+THREADS_PER_BLOCK = 128
 
 
 def step(function: Function) -> Function:
@@ -35,11 +35,24 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     def launch(count: int, *arguments: Any) -> None:
         if not getattr(compiled, "overloads", True):
             announce_compiling()
-        threads = min(count, _THREADS_PER_BLOCK)
+        threads = min(count, THREADS_PER_BLOCK)
         with turn:
             compiled[-(-count // threads), threads](count, *arguments)
 
     return launch
+
+
+@step
+def divide(value: int, size: int) -> tuple[int, int]:
+    whole: Any = np.int64(np.uint32(value) // np.uint32(size))  # 64-bit division is slow on a GPU
+    return whole, value - whole * size
+
+
+@step
+def unravel(index: int, shape: Triple) -> Triple:
+    line, x = divide(index, shape[2])
+    z, y = divide(line, shape[1])
+    return z, y, x
 
 
 @step

@@ -14,16 +14,20 @@ from epitomic.kernels.cuda.runtime import (
     Resident,
     at,
     cuda,
+    divide,
     download,
     empty,
     kernel,
+    unravel,
     upload,
 )
-from epitomic.kernels.cuda.search import CudaMatches, Patches, Ranking
+from epitomic.kernels.cuda.search import CudaMatches, elements
+from epitomic.kernels.cuda.sweep import Patches, Ranking, start_of
 from epitomic.kernels.search import KEPT
 from epitomic.kernels.transfer import FAINTEST
 
-_Sheets = tuple[DeviceArray, DeviceArray]  # each mapping's start, and the offsets of its rows
+_WRITERS = 8  # threads for each patch
+_Sheets = tuple[DeviceArray, DeviceArray]  # each mapping's start, and the offsets of its values
 
 
 def _shares(matches: CudaMatches, weight: Array, sharpness: float, faintest: float) -> DeviceArray:
@@ -41,10 +45,10 @@ def cuda_write(
     windows, patches = atlas.windows(matches.tiles.n_features), matches.patches
     sums, sheets = (
         upload(np.zeros(windows.size + len(windows.starts))),
-        (windows.starts, windows.rows),
+        (windows.starts, elements(windows)),
     )
     shares = _shares(matches, weight, sharpness, FAINTEST)
-    threads = matches.count * patches.row_length
+    threads = matches.count * _WRITERS
     _write(threads, patches, matches.ranking, shares, tuple(map(upload, sheets)), sums)
     landed, usage = np.split(download(sums), [windows.size])
     return atlas.fold(landed), usage
@@ -57,7 +61,7 @@ class CudaReader:
         self._patch, self._depth, self._n_terms = atlas.patch, maps[0].shape[3], len(maps)
         windows = atlas.windows(self._depth)
         values = np.stack([atlas.unroll(each) for each in maps]).astype(np.float32)
-        self._arrays = Resident(values, windows.starts, windows.rows)
+        self._arrays = Resident(values, windows.starts, elements(windows))
 
     def read(self, matches: CudaMatches, weight: Array, sharpness: float = 1.0) -> Array:
         shape = (*matches.tiles.block, self._depth)
@@ -96,23 +100,25 @@ def _write(
     sheets: _Sheets,
     sums: DeviceArray,
 ) -> None:
-    """One thread for each column of each patch. Usage follows the sheets in `sums`."""
+    """Usage follows the sheets in `sums`."""
     thread = cuda.grid(1)
     if thread >= count:
         return
-    (starts, rows), per_tile = sheets, len(patches.starts)
-    patch, column = thread // patches.row_length, thread % patches.row_length
-    start = patch // per_tile * patches.tile_size + at(patches.starts, patch % per_tile) + column
+    (starts, offsets), grid, (patch, writer) = sheets, patches.grid, divide(thread, _WRITERS)
+    tile, index = divide(patch, grid[0] * grid[1] * grid[2])
+    start = start_of(patches, tile, unravel(index, grid))
     for slot in range(patch * KEPT, (patch + 1) * KEPT):
         share, mapping = at(shares, slot), at(ranking.mappings, slot)
-        if share > 0 and column == 0:
+        if share > 0 and writer == 0:
             cuda.atomic.add(sums, len(sums) - len(starts) + mapping, share)
         for term in range(patches.n_terms if share > 0 else 0):
             if term:
                 share *= at(ranking.offsets, slot)
-            for row in range(len(rows)):
-                value = at(patches.values, start + term * patches.term_size + at(patches.rows, row))
-                cuda.atomic.add(sums, at(starts, mapping) + at(rows, row) + column, share * value)
+            for i in range(writer, len(offsets), _WRITERS):
+                value = at(
+                    patches.values, start + term * patches.term_size + at(patches.elements, i)
+                )
+                cuda.atomic.add(sums, at(starts, mapping) + at(offsets, i), share * value)
 
 
 @kernel
@@ -131,7 +137,7 @@ def _read(
     thread = cuda.grid(1)
     if thread >= count:
         return
-    (starts, rows), (depth, height, width, n_values) = sheets, shape
+    (starts, offsets), (depth, height, width, n_values) = sheets, shape
     pixel, vote = thread // n_values, ZERO
     z, y, x = pixel // (height * width), pixel // width % height, pixel % width
     grid = (depth - patch[0] + 1, height - patch[1] + 1, width - patch[2] + 1)
@@ -139,7 +145,11 @@ def _read(
         for dy in range(max(0, y - grid[1] + 1), min(y + 1, patch[1])):
             for dx in range(max(0, x - grid[2] + 1), min(x + 1, patch[2])):
                 first = (((z - dz) * grid[1] + y - dy) * grid[2] + x - dx) * KEPT
-                within = at(rows, dz * patch[1] + dy) + dx * n_values + thread - pixel * n_values
+                within = (
+                    at(offsets, ((dz * patch[1] + dy) * patch[2] + dx) * n_values)
+                    + thread
+                    - pixel * n_values
+                )
                 for slot in range(first, first + KEPT):
                     i = at(starts, at(ranking.mappings, slot)) + within
                     value = at(values, i)
