@@ -39,7 +39,7 @@ def cost(folder):
 
 def tessellation(folder):
     """Coherence is how well whole 24×24 patches fit the epitome, in nats a pixel."""
-    table("Image", "PSNR: 24", "24, 12, 8", "Coherence: 8", "24, 12, 8", "Pixels won by 12 or 24")
+    table("Image", "PSNR: 24", "24, 12, 8", "Coherence: 8", "24, 12, 8", "Won by 12 or 24")
     for name, image in small_images(folder).items():
         large, small = (ep.learn(image, patch_size=size) for size in (24, 8))
         both = ep.learn(image, tessellation=[24, 12, 8])

@@ -118,3 +118,19 @@ def test_the_demo_replaces_only_its_own_picture():
     sheet = np.asarray(Image.open("epitome-demo.png"), float)
     image, rebuilt = sheet[40:552, 16:528], sheet[592:1104, 16:528]
     assert np.abs(image - rebuilt).mean() < 0.25 * image.std()
+
+
+def test_sample_draws_a_new_image_from_the_model():
+    epitomic("sample m.epitome --shape 40,50 --rng 3 -o new.tif")
+    expected = ep.sample(ep.load("m.epitome"), (40, 50), rng=3)
+    assert np.array_equal(tifffile.imread("new.tif"), expected)
+    assert "--overwrite" in epitomic("sample m.epitome --shape 40 -o new.tif", 1)
+    assert "whole numbers" in epitomic("sample m.epitome --shape big -o other.tif", 1)
+
+
+def test_tessellate_writes_the_winning_sizes(images):
+    epitomic("learn in --tessellation 8,4 --transforms flips --n-iter 2 -o t.epitome")
+    first = sorted(Path("in").iterdir())[0]
+    epitomic(["tessellate", str(first), "--model", "t.epitome", "-o", "sizes.tif"])
+    expected = ep.tessellate(np.asarray(Image.open(first)), ep.load("t.epitome"))
+    assert np.array_equal(tifffile.imread("sizes.tif"), expected)

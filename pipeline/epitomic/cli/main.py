@@ -12,8 +12,10 @@ from typer.core import TyperGroup
 from epitomic.cli import flags, jobs
 from epitomic.cli.console import warn
 from epitomic.errors import InputError
-from epitomic.model.options import LearnOptions
+from epitomic.model.options import LearnOptions, Option, Size
 from epitomic.tasks.catalog import TASKS
+
+_SHAPE = Option("shape", Size, None, "--shape", "The size, such as 512 or 300,400.", False)
 
 
 class _OneLineErrors(TyperGroup):
@@ -53,6 +55,22 @@ def info(
     show(paths, axes=axes, spatial_ndim=spatial_ndim, labels=labels)
 
 
+def sample(
+    model: Annotated[str, typer.Argument(metavar="M.epitome")],
+    output: flags.Output,
+    shape: Annotated[str, typer.Option(metavar="VALUE", help=_SHAPE.help)],
+    noise: Annotated[bool, typer.Option("--noise", help="Draw each pixel's noise too.")] = False,
+    rng: Annotated[int, typer.Option(help="The same seed gives the same image.")] = 0,
+    overwrite: flags.Overwrite = False,
+) -> None:
+    """Synthesise a new image from an epitome."""
+    from epitomic.cli.sample import write_sample
+
+    write_sample(
+        model, output, overwrite=overwrite, shape=_SHAPE.parse(shape), noise=noise, rng=rng
+    )
+
+
 def demo() -> None:
     """Learn from a sample image, and draw the results in epitome-demo.png."""
     from epitomic.cli.demo import write_demo
@@ -88,7 +106,7 @@ def make_app() -> typer.Typer:
         add(verb, entry.help, jobs.as_command(functools.partial(jobs.task, verb), entry.options))
     for make_job in (jobs.run, jobs.convert):
         add(make_job.__name__, make_job.__doc__, jobs.as_command(make_job))
-    for command in (info, view, demo):
+    for command in (sample, info, view, demo):
         add(command.__name__, command.__doc__, command)
     return made
 

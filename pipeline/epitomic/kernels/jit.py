@@ -38,7 +38,7 @@ def step(function: Function) -> Function:
 
 def announce_compiling() -> None:
     """Log a compilation, so that an interface can explain the wait."""
-    logger.info("Compiling for this processor (a few seconds, on first use only)")
+    logger.info("Compiling for this processor (some seconds, on first use only)")
 
 
 class _Announcer(event.Listener):

@@ -171,17 +171,14 @@ def _pixels(
 ) -> tuple[Measurement, Density]:
     name = density.name if isinstance(density, Density) else density
     if init:
-        if measurement.name not in ("raw", init.measurement.name) or name not in (
-            "auto",
-            init.density.name,
-        ):
+        same_measurement = measurement.name in ("raw", init.measurement.name)
+        if not same_measurement or name not in ("auto", init.density.name):
             raise InputError(
                 f"The epitome to continue is of {init.density.name} {init.measurement.name} "
                 "pixels; leave the measurement and the density at their defaults."
             )
         return init.measurement, init.density
-    if name == "auto":
-        name = "categorical" if measurement.name == "edges" else "gaussian"
-    return measurement, density if isinstance(density, Density) else density_from_json(
-        {"name": name}
-    )
+    if isinstance(density, Density):
+        return measurement, density
+    automatic = "categorical" if measurement.name == "edges" else "gaussian"
+    return measurement, density_from_json({"name": automatic if name == "auto" else name})

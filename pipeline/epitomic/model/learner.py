@@ -1,7 +1,7 @@
 """Setting up one run of EM, and turning its estimates into epitomes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import log, prod
 
 import numpy as np
@@ -54,29 +54,26 @@ class Learner:
         *,
         fast: bool,
     ) -> None:
-        scheme, self._design, self._fast, self._rng = design.scheme, design, fast, rng
+        self._design, self._fast, self._rng = design, fast, rng
         self._has_channel_axis = sources[0].axes.channel_axis is not None
-        if design.measurement.name == "edges" and not init:
-            tiles = self._sample(sources, scheme.groups[0]).tiles
-            self._design = replace(
-                design, measurement=design.measurement.fit(tiles, len(design.shape))
-            )
-        sources = [measured(source, self._design.measurement) for source in sources]
-        samples = [self._sample(sources, group) for group in scheme.groups[: None if fast else 1]]
+        groups, measurement = design.scheme.groups, design.measurement
+        if measurement.name == "edges" and not init:
+            measurement = measurement.fit(self._sample(sources, groups[0]).tiles, len(design.shape))
+        self._measurement = measurement
+        sources = [measured(source, measurement) for source in sources]
+        samples = [self._sample(sources, group) for group in (groups if fast else groups[:1])]
         self.density = self._fit(samples[0], init)
         blocks = [self._block(sample) for sample in samples]
         self.start = self._start(blocks[0], init)
-        self.methods: list[Method] = []
-        for number, group in enumerate(scheme.groups):
-            if fast:
-                atlases, heat = scheme.atlases(design.shape)[group], 0.0 if init else 1.0
-                sample, block = samples[number], blocks[number]
-                self.methods.append(
-                    FastEM(backend, sample, block, self.density, group, atlases, heat=heat)
-                )
-            else:
-                step = PageStep(scheme, group, self.density, design.prior == "learned", backend)
-                self.methods.append(ExactEM(Pages(sources, scheme.patch_sizes[group][0]), step))
+        self.methods: Sequence[Method]
+        if fast:
+            atlases, heat = design.scheme.atlases(design.shape), 0.0 if init else 1.0
+            self.methods = [
+                FastEM(backend, sample, block, self.density, group, atlases[group], heat=heat)
+                for sample, block, group in zip(samples, blocks, groups, strict=True)
+            ]
+        else:
+            self.methods = [self._exact(sources, group, backend) for group in groups]
 
     def epitome(self, estimate: Estimate) -> Epitome:
         design, scheme = self._design, self._design.scheme
@@ -96,11 +93,16 @@ class Learner:
             brightness_invariant=scheme.brightness_invariant,
             prior=(1 - flat_share) * usage + flat_share / prod(design.shape),
             tessellation_prior=estimate.tessellation_prior,
-            measurement=design.measurement,
+            measurement=self._measurement,
             density=self.density,
             usage=usage,
             history=estimate.history,
         )
+
+    def _exact(self, sources: Sequence[Source], group: slice, backend: Backend) -> ExactEM:
+        scheme, learn_prior = self._design.scheme, self._design.prior == "learned"
+        step = PageStep(scheme, group, self.density, learn_prior, backend)
+        return ExactEM(Pages(sources, scheme.patch_sizes[group][0]), step)
 
     def _sample(self, sources: Sequence[Source], group: slice) -> Sample:
         sizes = self._design.scheme.patch_sizes[group]
@@ -129,10 +131,8 @@ class Learner:
         if not init:
             moments = (quilt if self._fast else faint_noise)(self.density, block, shape, self._rng)
             return Estimate(moments, usage, self._tessellation_prior(None))
-        same = (init.patch_sizes, init.scheme.competing) == (
-            design.scheme.patch_sizes,
-            design.scheme.competing,
-        )
+        same = init.patch_sizes == design.scheme.patch_sizes
+        same &= init.scheme.competing == design.scheme.competing
         moments = self.density.moments(*init.as_volumes())
         usage = init.priors.reshape(usage.shape) if same else usage
         return Estimate(moments, usage, self._tessellation_prior(init if same else None))
