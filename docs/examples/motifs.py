@@ -28,9 +28,7 @@ for word in rng.permutation(words * 80):
     misspelt = np.where(rng.random(len(word)) < 0.1, rng.choice(letters, len(word)), spelt)
     parts += [rng.choice(letters, rng.integers(3, 12)), misspelt]
 
-epitome = ep.learn(
-    np.concatenate(parts), shape=100, patch_size=8, density="categorical", method="exact"
-)
+epitome = ep.learn(np.concatenate(parts), shape=100, patch_size=8, density="categorical")
 likeliest = np.take(epitome.density.classes, epitome.mean.argmax(1)).astype(int)
 sure = epitome.mean.max(1) > 0.6
 print("text:", "".join(chr(code) if ok else "." for code, ok in zip(likeliest, sure, strict=True)))

@@ -14,7 +14,6 @@ from epitomic.kernels.threads import parallel_map, split
 
 _WIDTH = 16
 _BANDS = 8
-_ROUNDS = (Effort(False, seed=True), Effort(True, reach=np.inf, budget=64))
 
 
 def find_alike(table: Table, seeds: Seeds, typical: Sequence[Array]) -> Array:
@@ -29,11 +28,9 @@ def find_alike(table: Table, seeds: Seeds, typical: Sequence[Array]) -> Array:
         rows = range(band.start, band.stop + margin)
         tiles = Tiles([term.take(rows, axis + 1) for term in stacked], atlas.patch)
         bands.append(Matches(tiles, _WIDTH + 1))
-    firsts, alike = np.unravel_index(atlas.corners, stacked[0].shape[:4]), None
-    for effort in _ROUNDS:
-        sweep = functools.partial(Searcher(table, seeds, alike).sweep, effort=effort)
-        list(parallel_map(sweep, bands))
-        best = np.concatenate([band.ranking.mappings for band in bands], axis + 1)[firsts]
-        is_self = best == np.arange(count)[:, None]
-        alike = np.where(is_self, best[:, -1:], best)[:, :_WIDTH].copy()
-    return np.asarray(alike)
+    sweep = functools.partial(Searcher(table, seeds).sweep, effort=Effort(False, seed=True))
+    list(parallel_map(sweep, bands))
+    firsts = np.unravel_index(atlas.corners, stacked[0].shape[:4])
+    best = np.concatenate([band.ranking.mappings for band in bands], axis + 1)[firsts]
+    is_self = best == np.arange(count)[:, None]
+    return np.where(is_self, best[:, -1:], best)[:, :_WIDTH].copy()
