@@ -9,7 +9,6 @@ from napari.utils import CyclicLabelColormap
 
 import epitomic as ep
 from epitomic.kernels.atlas import Atlas
-from epitomic.model.options import DeviceName
 from epitomic.model.source import ArrayLike, Source
 from napari_epitome.overlays import appearance, as_colour, centred, labels_over, over
 from napari_epitome.reading import Layer, Reading
@@ -34,21 +33,21 @@ class Applied:
     size_colours: dict[int, str]
 
 
-def apply(epitome: ep.Epitome, reading: Reading, source: Source, device: DeviceName) -> Applied:
+def apply(epitome: ep.Epitome, reading: Reading, source: Source) -> Applied:
     """Match and reconstruct an image, every pixel of it, whatever its mask."""
     source = Source(source.array, source.axes)
-    found = ep.match(source, epitome, device=device)
+    found = ep.match(source, epitome)
     colours = ep.position_colors(found.position, epitome.shape)
     landing, mapping, likelihood = (
         reading.per_pixel(centred(per_patch, source.shape))
         for per_patch in (_landing(found, epitome), colours, found.log_likelihood)
     )
     limits = value_range(sampled(found.log_likelihood), 1)
-    images, look = _reconstruct(epitome, reading, source, device)
+    images, look = _reconstruct(epitome, reading, source)
     atlas = epitome.scheme.atlases(epitome.shape)[-1]  # of the smallest size, which `match` uses
     sizes = None
     if epitome.tessellation:
-        sizes = reading.per_pixel(ep.tessellate(source, epitome, device=device))
+        sizes = reading.per_pixel(ep.tessellate(source, epitome))
     legend = dict(zip(map(max, epitome.tessellation or ()), _SIZE_COLOURS, strict=False))
     return Applied(
         reading, images, look, landing, atlas, mapping, likelihood, limits, sizes, legend
@@ -103,10 +102,10 @@ def _group(image: Layer, part: str) -> str:
 
 
 def _reconstruct(
-    epitome: ep.Epitome, reading: Reading, source: Source, device: DeviceName
+    epitome: ep.Epitome, reading: Reading, source: Source
 ) -> tuple[list[ArrayLike], dict[str, Any]]:
     """Return the image as it is rebuilt; for gradients and edges, their strength."""
-    rebuilt = ep.reconstruct(source, epitome, device=device)
+    rebuilt = ep.reconstruct(source, epitome)
     if epitome.measurement.name == "raw":
         rebuilt = as_colour(rebuilt, source.array.dtype) if reading.rgb else rebuilt
         return reading.like_layers(rebuilt), {}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import epitomic as ep
-from epitomic.model.options import DeviceName, LearnOptions, describe
+from epitomic.model.options import LearnOptions
 from epitomic.model.source import Source
 from epitomic.tasks.catalog import TASKS
 from napari_epitome.applying import Applied, apply, clear_applied, show_applied
@@ -67,10 +67,7 @@ class LearnWidget(TaskWidget):
         return rows
 
     def _write(self) -> None:
-        verb = self.task.currentText()
-        takes_device = any(each.name == "device" for each in describe(TASKS[verb].options))
-        options = {"device": self.form.fields["device"].value} if takes_device else {}
-        self.write(verb, self.models.require(), options)
+        self.write(self.task.currentText(), self.models.require(), {})
 
     def _synthesise(self) -> None:
         epitome, panel, seed = self.models.require(), self.models.layer, next(self._seeds)
@@ -95,7 +92,7 @@ class LearnWidget(TaskWidget):
             sources = [reading.source() for reading in readings]
             epitome = ep.learn(sources, init=init, callback=preview, **options)
             job.post(self._keep, panels, epitome)
-            self._apply_all(job, panels, epitome, sources, options["device"])
+            self._apply_all(job, panels, epitome, sources)
 
         self.curve.plot([])
         self.run(work, readings)
@@ -103,25 +100,19 @@ class LearnWidget(TaskWidget):
     def _apply(self) -> None:
         readings, epitome = self.input.read(), self.models.require()
         panels = PanelGroup(self.viewer, readings, self.models.layer)
-        device = self.form.fields["device"].value
 
         def work(job: Job) -> None:
-            self._apply_all(job, panels, epitome, [each.source() for each in readings], device)
+            self._apply_all(job, panels, epitome, [each.source() for each in readings])
 
         self.run(work, readings)
 
     def _apply_all(
-        self,
-        job: Job,
-        panels: PanelGroup,
-        epitome: ep.Epitome,
-        sources: list[Source],
-        device: DeviceName,
+        self, job: Job, panels: PanelGroup, epitome: ep.Epitome, sources: list[Source]
     ) -> None:
         """Runs in the worker."""
         job.report("Matching")
         pairs = zip(panels.readings, sources, strict=True)
-        results = [apply(epitome, reading, source, device) for reading, source in pairs]
+        results = [apply(epitome, reading, source) for reading, source in pairs]
         for applied in results:
             job.post(show_applied, self.viewer, applied)
         job.post(self._conclude, panels, epitome, results)

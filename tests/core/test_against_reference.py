@@ -1,8 +1,6 @@
 """Every kernel, through the public functions, against the plain loops."""
 
-import os
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pytest
@@ -14,12 +12,6 @@ from scipy.special import logsumexp
 import epitomic as ep
 import reference
 
-# test_cuda.py runs this file again with the other device.
-DEVICE = os.environ.get("EPITOMIC_TEST_DEVICE", "cpu")
-learn, match, reconstruct, tessellate = (
-    partial(function, device=DEVICE)
-    for function in (ep.learn, ep.match, ep.reconstruct, ep.tessellate)
-)
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 
 
@@ -63,7 +55,7 @@ def check_match(case, method, log_density=reference.gaussian, encoded=None):
     model = reference.Model.of(case.epitome, log_density)
     for size in case.epitome.patch_sizes:
         scores = model.all_joints(case.image if encoded is None else encoded, size)
-        found = match(case.image, case.epitome, method=method, patch_size=size, channel_axis=-1)
+        found = ep.match(case.image, case.epitome, method=method, patch_size=size, channel_axis=-1)
         assert_allclose(found.log_likelihood, logsumexp(scores, axis=-1), rtol=2e-5, atol=2e-3)
         best = np.ravel_multi_index(np.moveaxis(found.position, -1, 0), model.shape)
         if found.transform is not None:
@@ -79,7 +71,7 @@ def check_step(case, log_density=reference.gaussian, encoded=None, **options):
     prior = start.tessellation_prior if start.tessellation else None
     image = case.image if encoded is None else encoded
     expected = reference.em_step([image], reference.Model.of(start, log_density), prior)
-    found = learn(case.image, init=start, method="exact", n_iter=1, channel_axis=-1, **options)
+    found = ep.learn(case.image, init=start, method="exact", n_iter=1, channel_axis=-1, **options)
     used = expected.count > 1e-6
     assert_allclose(found.history, [expected.log_likelihood], rtol=2e-5, atol=2e-3)
     assert_allclose(found.mean[used], expected.mean[used], atol=2e-3)
@@ -89,32 +81,9 @@ def check_step(case, log_density=reference.gaussian, encoded=None, **options):
     return found, expected
 
 
-@pytest.mark.parametrize(
-    ("size", "shape", "options"),
-    [
-        ((3, 3, 4), (2, 2, 3), {"patch_size": 2, "missing": 0.2}),
-        ((4, 5), (2, 3), {"patch_size": 2, "channels": 2, "transforms": [np.eye(2), -np.eye(2)]}),
-        ((9,), (5,), {"patch_size": 3, "channels": 2, "brightness_invariant": True}),
-    ],
-)
-def test_tiny_cases_through_every_kernel(size, shape, options):
-    case = random_case(size, shape, **options)
-    check_match(case, "exact")
-    check_match(case, "fast")
-    check_step(case)
-    sharp = case.epitome.replace(variance=case.epitome.variance / 100, prior=1)
-    model = reference.Model.of(sharp)
-    assert_allclose(
-        reconstruct(case.image, sharp), reference.reconstruct(case.image, model), atol=0.01
-    )
-    expected = reference.em_step([case.image], model)
-    pulled = (np.nan_to_num(expected.mean) * expected.count + sharp.mean) / (expected.count + 1)
-    assert_allclose(learn(case.image, init=sharp, n_iter=1).mean, pulled, atol=0.03)
-
-
 def test_search_finds_a_copied_region_among_many_mappings():
     mean = np.random.default_rng(0).normal(size=(12, 12))
-    found = match(mean[2:9, 3:10], ep.Epitome(mean, 0.01, patch_size=3))
+    found = ep.match(mean[2:9, 3:10], ep.Epitome(mean, 0.01, patch_size=3))
     assert (found.position == np.stack(np.mgrid[2:7, 3:8], axis=-1)).all()
 
 
@@ -149,7 +118,7 @@ def test_a_collection_with_masks_and_frames():
     hidden = np.where(mask[..., None], stack, np.nan)
     expected = reference.em_step([case.image, *hidden], reference.Model.of(case.epitome))
     stack[~mask] = 1e6
-    found = learn(
+    found = ep.learn(
         [case.image, stack], mask=[None, mask], init=case.epitome, method="exact", n_iter=1
     )
     assert_allclose(found.mean, expected.mean, atol=1e-4)
@@ -194,7 +163,7 @@ def test_a_flat_tessellation_prior_makes_all_equally_likely():
 
 def test_a_description_length_prior_charges_for_each_block():
     image = np.random.default_rng(0).random((8, 8))
-    epitome = learn(
+    epitome = ep.learn(
         image, shape=5, tessellation=[4, 2, 1], tessellation_prior="description", n_iter=1
     )
     each = reference.tessellations((0, 0), epitome.patch_sizes, epitome.tessellation_prior)
@@ -229,7 +198,7 @@ def test_categorical(missing):
 def test_gradients_are_matched_and_learned_like_channels():
     image = np.random.default_rng(0).normal(size=(4, 270))  # across pages and tiles
     slopes = np.stack(np.gradient(image), axis=-1)
-    start = learn(image, shape=4, patch_size=3, measurement="gradient", n_iter=1)
+    start = ep.learn(image, shape=4, patch_size=3, measurement="gradient", n_iter=1)
     start = start.replace(variance=1)
     check_match(Case(image[..., None], start), "exact", encoded=slopes)
     check_step(Case(image[..., None], start), encoded=slopes)
@@ -251,7 +220,7 @@ def test_reconstruct(options):
     case.image[3, 3] = np.nan
     prior = case.epitome.tessellation_prior if case.epitome.tessellation else None
     expected = reference.reconstruct(case.image, reference.Model.of(case.epitome), prior)
-    assert_allclose(reconstruct(case.image, case.epitome), expected, atol=5e-3)
+    assert_allclose(ep.reconstruct(case.image, case.epitome), expected, atol=5e-3)
 
 
 def test_tessellate():
@@ -261,7 +230,7 @@ def test_tessellate():
     weights = reference.explain(case.image, model, case.epitome.tessellation_prior)[0]
     for (corner, size), weight in weights.items():
         votes[size[0]][reference.region(corner, size)] += weight
-    assert (tessellate(case.image, case.epitome) == votes.argmax(0)).all()
+    assert (ep.tessellate(case.image, case.epitome) == votes.argmax(0)).all()
     assert len(np.unique(votes.argmax(0))) > 1
 
 
@@ -273,7 +242,7 @@ def test_a_step_by_search_is_the_exact_one_where_posteriors_are_sharp(missing, i
     )
     start = case.epitome.replace(prior=1)
     expected = reference.em_step([case.image], reference.Model.of(start))
-    found = learn(case.image, init=start, n_iter=1)
+    found = ep.learn(case.image, init=start, n_iter=1)
     assert_allclose(found.history, [expected.log_likelihood], rtol=1e-3)
     assert_allclose(found.usage, expected.priors[0], atol=0.005)
     assert_allclose(found.mean, expected.mean, atol=0.03)

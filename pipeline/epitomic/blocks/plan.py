@@ -51,7 +51,6 @@ class Plan:
     def tile(self) -> Shape:
         reach, sides = self.task.reach, []
         for side, halo in zip(_TILE[len(reach.after)], reach.after, strict=True):
-            side <<= reach.tile_doublings
             while side < _TILE_PER_HALO * halo:
                 side *= 2
             sides.append(side)

@@ -25,7 +25,6 @@ class Reach:
     after: Shape
     shrink: Shape
     patch: Shape | None = None  # which must fit in the input
-    tile_doublings: int = 0  # for a task that wants larger blocks than usual
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from math import prod
 import numpy as np
 
 from epitomic.kernels.arrays import Array, corners, unrolled
-from epitomic.kernels.backend import Backend
 from epitomic.kernels.evidence import Evidence
 from epitomic.kernels.simd import NOTHING
+from epitomic.kernels.slider import Slider
 from epitomic.kernels.table import BITS_PER_NAT, Table
 
 
@@ -50,10 +50,10 @@ class SlidingPass:
     Without `find_best`, which takes longer, `best` is only a good mapping.
     """
 
-    def __init__(self, backend: Backend, table: Table, features: Array, *, find_best: bool) -> None:
+    def __init__(self, table: Table, features: Array, *, find_best: bool) -> None:
         self._table, patch = table, table.atlas.patch
         self._sheets = [_Sheet(table, transform) for transform in range(table.atlas.n_transforms)]
-        self._sliders = [backend.slider(features, sheet.planes, patch) for sheet in self._sheets]
+        self._sliders = [Slider(features, sheet.planes, patch) for sheet in self._sheets]
         each = (slider.evidence(find_best=find_best) for slider in self._sliders)
         evidence = functools.reduce(operator.add, map(_Sheet.by_mapping, self._sheets, each))
         self._bits = evidence.peak + np.log2(evidence.mass, dtype=float)

@@ -17,8 +17,6 @@ class Windows(NamedTuple):
     offsets: Array  # of each vector within a window
     inside: Array  # for each of those vectors, 1 in the lanes that belong to the window
     size: int  # of the array
-    rows: Array  # the offset of each row within a window
-    row_length: int
 
 
 def layout(shape: Triple, n_features: int, patch: Triple, firsts: Array) -> Windows:
@@ -31,8 +29,6 @@ def layout(shape: Triple, n_features: int, patch: Triple, firsts: Array) -> Wind
         (rows[:, None] + vectors).ravel().astype(np.int32),
         flat(np.tile(inside, len(rows))),
         shape[0] * shape[1] * shape[2] * n_features,
-        rows.astype(np.int32),
-        patch[2] * n_features,
     )
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from epitomic.kernels.arrays import Array
-from epitomic.kernels.backend import Backend
 from epitomic.model.densities import Density
 from epitomic.model.em import Estimate, Statistics, statistics
 from epitomic.model.pages import Pages
@@ -22,7 +21,6 @@ class PageStep:
     group: slice
     density: Density
     learn_prior: bool
-    backend: Backend
 
     def __call__(self, estimate: Estimate, page: Array) -> Statistics:
         atlases = self.scheme.atlases(estimate.usage.shape[1:])[self.group]
@@ -34,9 +32,7 @@ class PageStep:
         if not self.learn_prior:
             priors = np.full(priors.shape, 1 / priors[0].size)
         passes = [
-            exact_pass(
-                self.backend, make_table(atlas, natural, log_of(prior), gaps=block.gaps), block
-            )
+            exact_pass(make_table(atlas, natural, log_of(prior), gaps=block.gaps), block)
             for atlas, prior in zip(atlases, priors, strict=True)
         ]
         log_base = block.log_base(atlases[0].patch).sum()

@@ -8,10 +8,11 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple, corners, triple, unrolled, window_sums
 from epitomic.kernels.atlas import Atlas
-from epitomic.kernels.backend import Backend
+from epitomic.kernels.search import Matches, Searcher
 from epitomic.kernels.seeds import Seeds, plant_seeds
 from epitomic.kernels.sweep import Effort
 from epitomic.kernels.table import Table, Tiles
+from epitomic.kernels.transfer import write
 from epitomic.model.axes import Shape
 from epitomic.model.densities import Density
 from epitomic.model.em import Estimate, Statistics, statistics
@@ -43,25 +44,25 @@ def stride_for(sizes: Sequence[Shape]) -> Triple:
 class _SearchPass:
     """The search for one size, which goes on from one iteration to the next."""
 
-    def __init__(self, backend: Backend, atlas: Atlas, block: Block, stride: Triple) -> None:
-        self.atlas, self._matches = atlas, backend.matches(Tiles(block.terms, atlas.patch, stride))
-        self._backend, self._sharpness = backend, 1.0
+    def __init__(self, atlas: Atlas, block: Block, stride: Triple) -> None:
+        self.atlas, self._matches = atlas, Matches(Tiles(block.terms, atlas.patch, stride))
+        self._sharpness = 1.0
 
     @property
     def best(self) -> Array:
-        return np.asarray(self._matches.best)
+        return self._matches.best
 
     @property
     def log_sum(self) -> Array:
-        return np.asarray(self._matches.log_sum)
+        return self._matches.log_sum
 
     def advance(self, table: Table, seeds: Seeds, iteration: int, sharpness: float) -> None:
-        searcher, self._sharpness = self._backend.searcher(table, seeds), sharpness
+        searcher, self._sharpness = Searcher(table, seeds), sharpness
         for backwards in (iteration % 2 == 1,) if iteration else (True, False):
             searcher.sweep(self._matches, Effort(backwards, seed=True))
 
     def sums(self, weight: Array) -> tuple[Array, Array]:
-        return self._backend.write(self.atlas, self._matches, weight, self._sharpness)
+        return write(self.atlas, self._matches, weight, self._sharpness)
 
 
 class FastEM:
@@ -69,7 +70,6 @@ class FastEM:
 
     def __init__(
         self,
-        backend: Backend,
         sample: Sample,
         block: Block,
         density: Density,
@@ -83,7 +83,7 @@ class FastEM:
         inside = sample.inside(corners(block.there.shape[1:], patch), patch)
         self._weight = (block.seen(patch) & inside)[grid].astype(np.float32)
         self._log_base = float((block.log_base(patch)[grid] * self._weight).sum())
-        self._passes = [_SearchPass(backend, atlas, block, sample.stride) for atlas in atlases]
+        self._passes = [_SearchPass(atlas, block, sample.stride) for atlas in atlases]
         self._block, self._density, self._group, self._heat = block, density, group, heat
         self._blind_to = with_offset(density).brighter if len(block.terms) > 1 else None
         self._channels = sample.tiles.shape[4]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from epitomic.errors import InputError
-from epitomic.kernels.backend import backend_for
 from epitomic.model.checks import generator, require_choice
 from epitomic.model.densities import Density, density_from_json
 from epitomic.model.em import Stopping, iterate
@@ -16,7 +15,6 @@ from epitomic.model.fitting import sources_for
 from epitomic.model.learner import Design, Learner
 from epitomic.model.measurement import Measurement
 from epitomic.model.options import (
-    DeviceName,
     MeasurementName,
     MethodName,
     PriorName,
@@ -50,7 +48,6 @@ def learn(
     density: str | Density = "auto",
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
-    device: DeviceName = "cpu",
     rng: int | np.random.Generator | None = 0,
 ) -> Epitome:
     """Learn the epitome of an image, a stack or a collection.
@@ -102,8 +99,6 @@ def learn(
     channel_axis, spatial_ndim
         Which axis holds channels, and how many of the last others are spatial. Any before those
         are frames that share the epitome.
-    device
-        "cuda" runs the kernels on an NVIDIA GPU.
     rng
         The seed. The same seed gives the same result, whatever the chunks and cores.
 
@@ -116,7 +111,6 @@ def learn(
     require_choice("method", method, MethodName)
     require_choice("prior", prior, PriorName)
     require_choice("tessellation_prior", tessellation_prior, TessellationPriorName)
-    backend = backend_for(device)
     if init is None:
         sources = open_sources(images, mask, channel_axis, spatial_ndim)
     else:
@@ -138,7 +132,7 @@ def learn(
 
     stopping = Stopping.of(method, n_iter, prod(scheme.largest) * channels)
     design = Design(shape, scheme, measure, kind, prior, tessellation_prior)
-    learner = Learner(sources, design, init, generator(rng), backend, fast=method == "fast")
+    learner = Learner(sources, design, init, generator(rng), fast=method == "fast")
     for estimate in iterate(
         learner.methods,
         learner.density,

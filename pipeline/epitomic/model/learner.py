@@ -7,7 +7,6 @@ from math import log, prod
 import numpy as np
 
 from epitomic.kernels.arrays import Array, triple
-from epitomic.kernels.backend import Backend
 from epitomic.model.axes import Shape
 from epitomic.model.densities import Density
 from epitomic.model.em import Estimate, Method
@@ -50,7 +49,6 @@ class Learner:
         design: Design,
         init: Epitome | None,
         rng: np.random.Generator,
-        backend: Backend,
         *,
         fast: bool,
     ) -> None:
@@ -69,11 +67,11 @@ class Learner:
         if fast:
             atlases, heat = design.scheme.atlases(design.shape), 0.0 if init else 1.0
             self.methods = [
-                FastEM(backend, sample, block, self.density, group, atlases[group], heat=heat)
+                FastEM(sample, block, self.density, group, atlases[group], heat=heat)
                 for sample, block, group in zip(samples, blocks, groups, strict=True)
             ]
         else:
-            self.methods = [self._exact(sources, group, backend) for group in groups]
+            self.methods = [self._exact(sources, group) for group in groups]
 
     def epitome(self, estimate: Estimate) -> Epitome:
         design, scheme = self._design, self._design.scheme
@@ -99,9 +97,9 @@ class Learner:
             history=estimate.history,
         )
 
-    def _exact(self, sources: Sequence[Source], group: slice, backend: Backend) -> ExactEM:
+    def _exact(self, sources: Sequence[Source], group: slice) -> ExactEM:
         scheme, learn_prior = self._design.scheme, self._design.prior == "learned"
-        step = PageStep(scheme, group, self.density, learn_prior, backend)
+        step = PageStep(scheme, group, self.density, learn_prior)
         return ExactEM(Pages(sources, scheme.patch_sizes[group][0]), step)
 
     def _sample(self, sources: Sequence[Source], group: slice) -> Sample:

@@ -7,8 +7,7 @@ import numpy as np
 
 from epitomic.kernels.alike import find_alike
 from epitomic.kernels.arrays import Array
-from epitomic.kernels.backend import backend_for
-from epitomic.kernels.search import Matches
+from epitomic.kernels.search import Matches, Searcher
 from epitomic.kernels.seeds import plant_seeds
 from epitomic.kernels.sweep import Effort
 from epitomic.kernels.table import Tiles
@@ -23,8 +22,7 @@ _SWEEPS = (Effort(False, seed=True, budget=64), Effort(True, reach=3.0, budget=1
 class ExactMatcher:
     """Tries every mapping of one patch size, given by its number."""
 
-    def __init__(self, epitome: Epitome, size: int, device: str) -> None:
-        self.backend = backend_for(device)
+    def __init__(self, epitome: Epitome, size: int) -> None:
         self.atlas = epitome.scheme.atlases(epitome.shape)[size]
         self.density = epitome.density.for_epitome(*epitome.as_volumes())
         self.moments = self.density.moments(*epitome.as_volumes())
@@ -39,7 +37,7 @@ class ExactMatcher:
         return Block(measured[None], self.density, self._invariant)
 
     def match(self, block: Block) -> Pass | Matches:
-        return exact_pass(self.backend, self._tables[block.gaps], block, find_best=True)
+        return exact_pass(self._tables[block.gaps], block, find_best=True)
 
     def log_evidence(self, block: Block, found: Pass | Matches) -> Array:
         """Return each patch's log of summed scores; one without pixels is certain."""
@@ -49,8 +47,8 @@ class ExactMatcher:
 class Matcher(ExactMatcher):
     """Searches for the few mappings that matter."""
 
-    def __init__(self, epitome: Epitome, size: int, device: str) -> None:
-        super().__init__(epitome, size, device)
+    def __init__(self, epitome: Epitome, size: int) -> None:
+        super().__init__(epitome, size)
         mean, variance = epitome.as_volumes()
         typical, blind_to = [self.density.moments(mean, variance / 2)], None
         if self._invariant:
@@ -58,35 +56,35 @@ class Matcher(ExactMatcher):
             typical, blind_to = gaussian.offset_terms(typical[0]), gaussian.brighter
         seeds = plant_seeds(self.atlas, self.density.centres(self.moments), blind_to)
         alike = find_alike(self._tables[False], seeds, typical)
-        self._searchers = [self.backend.searcher(table, seeds, alike) for table in self._tables]
+        self._searchers = [Searcher(table, seeds, alike) for table in self._tables]
 
     def match(self, block: Block) -> Matches:
-        matches: Matches = self.backend.matches(Tiles(block.terms, self.atlas.patch))
+        matches = Matches(Tiles(block.terms, self.atlas.patch))
         for effort in _SWEEPS:
             self._searchers[block.gaps].sweep(matches, effort)
         return matches
 
 
-_matchers: WeakKeyDictionary[Epitome, dict[tuple[int, str], Matcher]] = WeakKeyDictionary()
+_matchers: WeakKeyDictionary[Epitome, dict[int, Matcher]] = WeakKeyDictionary()
 
 
-def matcher_of(epitome: Epitome, size: int, device: str) -> Matcher:
+def matcher_of(epitome: Epitome, size: int) -> Matcher:
     """Return the matcher of one patch size; it is built once, and lives as long as the epitome."""
     built = _matchers.setdefault(epitome, {})
-    if (size, device) not in built:
-        built[size, device] = Matcher(epitome, size, device)
-    return built[size, device]
+    if size not in built:
+        built[size] = Matcher(epitome, size)
+    return built[size]
 
 
 class Explainer:
     """Explains a block by one patch size, or by default by all those that compete."""
 
-    def __init__(self, epitome: Epitome, patch_size: object, device: str) -> None:
+    def __init__(self, epitome: Epitome, patch_size: object) -> None:
         compete = epitome.tessellation and patch_size is None
         sizes = (
             range(len(epitome.patch_sizes)) if compete else [epitome.scheme.index_of(patch_size)]
         )
-        self.matchers = [matcher_of(epitome, size, device) for size in sizes]
+        self.matchers = [matcher_of(epitome, size) for size in sizes]
         self._prior = epitome.tessellation_prior if compete else np.ones((1, 1))
 
     def explain(self, values: Array) -> tuple[Block, Sequence[Matches], Sequence[Array]]:

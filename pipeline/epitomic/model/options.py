@@ -15,17 +15,12 @@ PriorName = Literal["learned", "flat"]
 TessellationPriorName = Literal["flat", "description", "learned"]
 TransformsName = Literal["none", "flips", "dihedral", "rotations", "scales", "shears"]
 MeasurementName = Literal["raw", "gradient", "edges"]
-DeviceName = Literal["cpu", "cuda"]
 DensityName = Literal["auto", "gaussian", "poisson", "categorical"]
 
 
 def option(default: Any, label: str, help: str, *, advanced: bool = False) -> Any:
     """Return a dataclass field that interfaces can show. None always means automatic."""
     return field(default=default, metadata={"label": label, "help": help, "advanced": advanced})
-
-
-def device_option() -> Any:
-    return option("cpu", "Device", "Where to compute; cuda is an NVIDIA GPU.", advanced=True)
 
 
 @dataclass(frozen=True)
@@ -131,5 +126,4 @@ class LearnOptions:
     n_iter: int | None = option(
         None, "Iterations", "Passes over the patches; by default it stops by itself.", advanced=True
     )
-    device: DeviceName = device_option()
     rng: int = option(0, "Seed", "The same seed gives the same epitome.", advanced=True)

@@ -12,7 +12,6 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, corners, window_sums
 from epitomic.kernels.atlas import Atlas
-from epitomic.kernels.backend import Backend
 from epitomic.kernels.exact import SlidingPass
 from epitomic.kernels.products import ProductPass
 from epitomic.kernels.table import Table
@@ -108,11 +107,11 @@ class Pass(Protocol):
         """Return the features that land on each pixel of the torus, and each mapping's usage."""
 
 
-def exact_pass(backend: Backend, table: Table, block: Block, *, find_best: bool = False) -> Pass:
+def exact_pass(table: Table, block: Block, *, find_best: bool = False) -> Pass:
     """Return the posterior over every mapping, for a block of one tile."""
     terms = [term[0] for term in block.terms]
     return (
         ProductPass(table, terms)
         if len(terms) > 1
-        else SlidingPass(backend, table, terms[0], find_best=find_best)
+        else SlidingPass(table, terms[0], find_best=find_best)
     )

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from epitomic.model.options import DeviceName, MethodName, Size, device_option, option
+from epitomic.model.options import MethodName, Size, option
 
 if TYPE_CHECKING:
     from epitomic.blocks.task import Task
@@ -39,12 +39,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class DeviceOptions:
-    device: DeviceName = device_option()
-
-
-@dataclass(frozen=True)
-class PatchOptions(DeviceOptions):
+class PatchOptions:
     patch_size: Size | None = option(
         None, "Patch size", "Which of the epitome's patch sizes to use, if it has several."
     )
@@ -71,6 +66,5 @@ TASKS = {
     "tessellate": Entry(
         "Show which of an epitome's competing patch sizes wins where.",
         "epitomic.tasks.tessellate:TessellateTask",
-        DeviceOptions,
     ),
 }

@@ -15,7 +15,7 @@ def reach_of_patches(matcher: ExactMatcher) -> Reach:
     halo, patch = matcher.measurement.halo, matcher.patch_size
     margin = tuple(side - 1 for side in patch)
     before, after = (halo,) * len(patch), tuple(each + halo for each in margin)
-    return Reach(before, after, margin, patch, matcher.backend.tile_doublings)
+    return Reach(before, after, margin, patch)
 
 
 def reach_of_pixels(matcher: ExactMatcher) -> Reach:

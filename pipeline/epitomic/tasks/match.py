@@ -13,7 +13,7 @@ from epitomic.model.checks import require_choice
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.matcher import ExactMatcher, matcher_of
-from epitomic.model.options import DeviceName, MethodName, Size
+from epitomic.model.options import MethodName, Size
 from epitomic.model.source import ArrayLike
 from epitomic.tasks.common import reach_of_patches, run_each
 
@@ -41,15 +41,11 @@ class MatchTask:
     activity = "Matching"
 
     def __init__(
-        self,
-        epitome: Epitome,
-        method: MethodName = "fast",
-        patch_size: Size | None = None,
-        device: DeviceName = "cpu",
+        self, epitome: Epitome, method: MethodName = "fast", patch_size: Size | None = None
     ) -> None:
         require_choice("method", method, MethodName)
         size = epitome.scheme.index_of(patch_size)
-        self._matcher = (matcher_of if method == "fast" else ExactMatcher)(epitome, size, device)
+        self._matcher = (matcher_of if method == "fast" else ExactMatcher)(epitome, size)
         self._coordinates = np.argwhere(np.ones(epitome.shape)).astype(np.int32, order="C")
         self.reach = reach_of_patches(self._matcher)
         self.outputs: Mapping[str, Output] = {
@@ -81,14 +77,13 @@ def match(
     patch_size: Size | None = None,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
-    device: DeviceName = "cpu",
 ) -> Any:
     """Return the `Match` of every patch of an image, or a list of them for a list of images.
 
     "fast" searches, and considers a few dozen positions for each patch; "exact" considers all.
     `patch_size` chooses among an epitome's sizes, and is by default the smallest.
     Axes are read as in `learn`; by default the image has the epitome's, with channels last.
-    A dask or zarr array gives dask arrays. The device "cuda" is an NVIDIA GPU.
+    A dask or zarr array gives dask arrays.
 
     Examples
     --------
@@ -97,5 +92,5 @@ def match(
     [[3], [4], [5]]
     """
     sources = sources_for(epitome, image, channel_axis, spatial_ndim)
-    task = MatchTask(epitome, method, patch_size, device)
+    task = MatchTask(epitome, method, patch_size)
     return run_each(task, image, sources, lambda outputs: Match(**outputs))

@@ -7,11 +7,12 @@ import numpy as np
 
 from epitomic.blocks.task import Output
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.transfer import Reader
 from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.matcher import Explainer
-from epitomic.model.options import DeviceName, Size
+from epitomic.model.options import Size
 from epitomic.model.scoring import with_offset
 from epitomic.model.source import ArrayLike
 from epitomic.tasks.common import reach_of_pixels, run_each
@@ -20,10 +21,8 @@ from epitomic.tasks.common import reach_of_pixels, run_each
 class ReconstructTask:
     activity = "Reconstructing"
 
-    def __init__(
-        self, epitome: Epitome, patch_size: Size | None = None, device: DeviceName = "cpu"
-    ) -> None:
-        self._explainer = Explainer(epitome, patch_size, device)
+    def __init__(self, epitome: Epitome, patch_size: Size | None = None) -> None:
+        self._explainer = Explainer(epitome, patch_size)
         self._density = self._explainer.matchers[0].density
         mean, variance = epitome.as_volumes()
         self._centre = np.median(mean, (0, 1, 2))  # votes are float32, so they are centred
@@ -33,9 +32,7 @@ class ReconstructTask:
         if epitome.brightness_invariant:
             step = with_offset(self._density).offset_unit / self._spread
             maps.append(np.concatenate([step * weight, 0 * weight], axis=3))
-        self._readers = [
-            matcher.backend.reader(matcher.atlas, maps) for matcher in self._explainer.matchers
-        ]
+        self._readers = [Reader(matcher.atlas, maps) for matcher in self._explainer.matchers]
         self.reach = reach_of_pixels(self._explainer.matchers[0])
         measured = Output("float32", components=epitome.channels)
         self.outputs: Mapping[str, Output] = {
@@ -49,11 +46,8 @@ class ReconstructTask:
     def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
         """The first paper's equation 12, without the image's own vote."""
         prepared, matches, weights = self._explainer.explain(block)
-        votes = sum(
-            reader.read(*found)
-            for reader, *found in zip(self._readers, matches, weights, strict=True)
-        )
-        weighted, weight = np.split(np.asarray(votes, np.float64), 2, axis=3)
+        votes = list(map(Reader.read, self._readers, matches, weights))
+        weighted, weight = np.split(np.sum(votes, axis=0, dtype=np.float64), 2, axis=3)
         mean = weighted / weight * self._spread + self._centre + np.squeeze(prepared.level)
         return {"reconstruction": self._density.typical(mean)}
 
@@ -65,7 +59,6 @@ def reconstruct(
     patch_size: Size | None = None,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
-    device: DeviceName = "cpu",
 ) -> ArrayLike:
     """Return an image with each pixel replaced by the votes of the patches that cover it.
 
@@ -73,7 +66,7 @@ def reconstruct(
     The result is float32, in the image's units and shape; missing pixels get a value too.
     Competing sizes vote by their posterior; otherwise `patch_size` is by default the smallest.
     An epitome of gradients or edges gives those, with any channels last.
-    Axes, lists, lazy arrays and devices are as in `match`.
+    Axes, lists and lazy arrays are as in `match`.
 
     Examples
     --------
@@ -82,5 +75,5 @@ def reconstruct(
     [3.0, 4.0, 5.0, 6.0, 7.0, 8.0]
     """
     sources = sources_for(epitome, image, channel_axis, spatial_ndim)
-    task = ReconstructTask(epitome, patch_size, device)
+    task = ReconstructTask(epitome, patch_size)
     return run_each(task, image, sources, itemgetter("reconstruction"))

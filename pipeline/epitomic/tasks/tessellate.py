@@ -12,7 +12,6 @@ from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.matcher import Explainer
-from epitomic.model.options import DeviceName
 from epitomic.model.source import ArrayLike
 from epitomic.tasks.common import reach_of_pixels, run_each
 
@@ -21,10 +20,10 @@ class TessellateTask:
     activity = "Tessellating"
     outputs: Mapping[str, Output] = {"size": Output("uint16", is_labels=True)}
 
-    def __init__(self, epitome: Epitome, device: DeviceName = "cpu") -> None:
+    def __init__(self, epitome: Epitome) -> None:
         if not epitome.tessellation:
             raise InputError("This epitome has no competing sizes; learn one with a tessellation.")
-        self._explainer, self._patches = Explainer(epitome, None, device), epitome.scheme.patches
+        self._explainer, self._patches = Explainer(epitome, None), epitome.scheme.patches
         self.reach = reach_of_pixels(self._explainer.matchers[0])
 
     def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
@@ -39,12 +38,11 @@ def tessellate(
     *,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
-    device: DeviceName = "cpu",
 ) -> ArrayLike:
     """Return, for each pixel, the longest side of the patch size that explains it most.
 
     The epitome must have been learned with `tessellation`. The result is uint16, without channels.
-    Axes, lists, lazy arrays and devices are as in `match`.
+    Axes, lists and lazy arrays are as in `match`.
 
     Examples
     --------
@@ -56,4 +54,4 @@ def tessellate(
     [2, 2, 2, 2]
     """
     sources = sources_for(epitome, image, channel_axis, spatial_ndim)
-    return run_each(TessellateTask(epitome, device), image, sources, itemgetter("size"))
+    return run_each(TessellateTask(epitome), image, sources, itemgetter("size"))

@@ -1,1 +1,0 @@
-"""The kernels for NVIDIA GPUs, in numba-cuda. They run on its simulator too."""
