@@ -124,7 +124,7 @@ def test_sample_draws_a_new_image_from_the_model():
     epitomic("sample m.epitome --shape 40,50 --rng 3 -o new.tif")
     expected = ep.sample(ep.load("m.epitome"), (40, 50), rng=3)
     assert np.array_equal(tifffile.imread("new.tif"), expected)
-    assert "--overwrite" in epitomic("sample m.epitome --shape 40 -o new.tif", 1)
+    assert "already exists" in epitomic("sample m.epitome --shape 40 -o new.tif", 1)
     assert "whole numbers" in epitomic("sample m.epitome --shape big -o other.tif", 1)
 
 
