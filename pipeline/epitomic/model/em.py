@@ -10,7 +10,6 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple
 from epitomic.kernels.atlas import Atlas
-from epitomic.model.checks import count
 from epitomic.model.densities import Density
 from epitomic.model.scoring import Block, Pass
 from epitomic.model.tessellation import weigh
@@ -95,7 +94,7 @@ class Stopping:
 
     @classmethod
     def of(cls, method: str, n_iter: int | None, patch_values: int) -> "Stopping":
-        least, most = _ITERATIONS[method] if n_iter is None else (count("n_iter", n_iter, 1),) * 2
+        least, most = _ITERATIONS[method] if n_iter is None else (n_iter, n_iter)
         return cls(least, most, _SETTLED * patch_values)
 
     def is_due(self, history: tuple[float, ...]) -> bool:

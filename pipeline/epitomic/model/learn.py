@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from epitomic.errors import InputError
-from epitomic.model.checks import generator, require_choice
+from epitomic.model.checks import count, generator, require_choice
 from epitomic.model.densities import Density, density_from_json
 from epitomic.model.em import Stopping, iterate
 from epitomic.model.epitome import Epitome
@@ -111,6 +111,7 @@ def learn(
     require_choice("method", method, MethodName)
     require_choice("prior", prior, PriorName)
     require_choice("tessellation_prior", tessellation_prior, TessellationPriorName)
+    n_iter = None if n_iter is None else count("n_iter", n_iter, 1)
     if init is None:
         sources = open_sources(images, mask, channel_axis, spatial_ndim)
     else:
