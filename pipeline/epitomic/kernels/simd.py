@@ -157,17 +157,6 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def any_above(typing: Any, vector: Any, limit: Any) -> Any:
-    """Return whether any lane of `vector` exceeds that of `limit`."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
-
-    return types.boolean(_vector, _vector), build
-
-
-@intrinsic
 def maximum(typing: Any, first: Any, second: Any) -> Any:
     """Return the larger of each pair of lanes."""
 

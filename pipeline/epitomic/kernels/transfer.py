@@ -67,11 +67,11 @@ class Reader:
         self._patch, self._depth = atlas.patch, maps[0].shape[3]
         self._sheets = atlas.windows(self._depth)
 
-    def read(self, matches: Matches, weight: Array, sharpness: float = 1.0) -> Array:
+    def read(self, matches: Matches, weight: Array) -> Array:
         """Return, for each pixel of one tile, the sum of the votes of the patches that cover it."""
         tiles = matches.tiles
         windows = windows_of(tiles.block, self._depth, self._patch, tiles.stride)
-        posterior = _posterior(matches, flat(weight), sharpness, self._n_terms)
+        posterior = _posterior(matches, flat(weight), 1.0, self._n_terms)
         votes, patch = scratch(windows.size), scratch(len(windows.inside))
         _read(self._values, self._sheets, posterior, votes, windows, patch)
         return shaped(votes, (*tiles.block, self._depth))

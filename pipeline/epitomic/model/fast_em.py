@@ -49,10 +49,6 @@ class _SearchPass:
         self._sharpness = 1.0
 
     @property
-    def best(self) -> Array:
-        return self._matches.best
-
-    @property
     def log_sum(self) -> Array:
         return self._matches.log_sum
 

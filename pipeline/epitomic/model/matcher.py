@@ -12,7 +12,7 @@ from epitomic.kernels.seeds import plant_seeds
 from epitomic.kernels.sweep import Effort
 from epitomic.kernels.table import Tiles
 from epitomic.model.epitome import Epitome
-from epitomic.model.scoring import Block, Pass, exact_pass, log_of, make_table, with_offset
+from epitomic.model.scoring import Block, ExactPass, exact_pass, log_of, make_table, with_offset
 from epitomic.model.tessellation import weigh
 
 # The first sweep finds good mappings; the second passes them back, and gathers their peers.
@@ -36,10 +36,10 @@ class ExactMatcher:
         measured = self.measurement.of(values, len(self.patch_size))
         return Block(measured[None], self.density, self._invariant)
 
-    def match(self, block: Block) -> Pass | Matches:
+    def match(self, block: Block) -> ExactPass | Matches:
         return exact_pass(self._tables[block.gaps], block, find_best=True)
 
-    def log_evidence(self, block: Block, found: Pass | Matches) -> Array:
+    def log_evidence(self, block: Block, found: ExactPass | Matches) -> Array:
         """Return each patch's log of summed scores; one without pixels is certain."""
         return np.where(block.seen(self.atlas.patch), found.log_sum, 0.0)
 

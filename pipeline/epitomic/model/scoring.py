@@ -98,16 +98,16 @@ class Pass(Protocol):
     """The posterior of some patches of one size. Arrays are (tile, z, y, x)."""
 
     @property
-    def best(self) -> Array: ...
-
-    @property
     def log_sum(self) -> Array: ...
 
     def sums(self, weight: Array) -> tuple[Array, Array]:
         """Return the features that land on each pixel of the torus, and each mapping's usage."""
 
 
-def exact_pass(table: Table, block: Block, *, find_best: bool = False) -> Pass:
+ExactPass = SlidingPass | ProductPass
+
+
+def exact_pass(table: Table, block: Block, *, find_best: bool = False) -> ExactPass:
     """Return the posterior over every mapping, for a block of one tile."""
     terms = [term[0] for term in block.terms]
     return (
