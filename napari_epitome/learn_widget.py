@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import epitomic as ep
+from epitomic.model.axes import by
 from epitomic.model.options import LearnOptions
 from epitomic.model.source import Source
 from epitomic.tasks.catalog import TASKS
@@ -18,7 +19,7 @@ from napari_epitome.job import Job
 from napari_epitome.mask_picker import MaskPicker
 from napari_epitome.model_picker import ModelPicker
 from napari_epitome.panel_group import PanelGroup
-from napari_epitome.reading import Layer, by
+from napari_epitome.reading import Layer
 from napari_epitome.synthesis import show_synthesis, synthesise
 from napari_epitome.task_widget import TaskWidget
 

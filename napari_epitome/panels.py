@@ -12,7 +12,7 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
-from epitomic.model.loading import load
+from epitomic.tasks.loading import load
 from napari_epitome.overlays import appearance, as_colour
 from napari_epitome.reading import Layer
 from napari_epitome.results import Result, group_of, value_range

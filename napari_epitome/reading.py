@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from epitomic.errors import InputError
-from epitomic.model.axes import Axes, Lettering, Shape, read_letters
+from epitomic.model.axes import Axes, Lettering, by, read_letters
 from epitomic.model.source import ArrayLike, Source
 
 Layer = Any  # napari's layers are not typed closely enough to gain from naming them
@@ -116,10 +116,6 @@ def letters_of(layer: Layer) -> str:
 def full_data(layer: Layer) -> ArrayLike:
     """Return a layer's array at full resolution."""
     return layer.data[0] if layer.multiscale else layer.data
-
-
-def by(shape: Shape) -> str:
-    return "×".join(map(str, shape))
 
 
 def counted(number: int, noun: str) -> str:

@@ -5,9 +5,9 @@ from .model.densities import Gaussian as Gaussian
 from .model.densities import Poisson as Poisson
 from .model.epitome import Epitome as Epitome
 from .model.learn import learn as learn
-from .model.loading import load as load
 from .model.transforms import affine_transforms as affine_transforms
 from .progress import watching as watching
+from .tasks.loading import load as load
 from .tasks.match import Match as Match
 from .tasks.match import match as match
 from .tasks.pictures import position_colors as position_colors

@@ -12,8 +12,8 @@ from epitomic.datasets.records import record_at
 from epitomic.model.em import Stopping
 from epitomic.model.epitome import Epitome
 from epitomic.model.learn import learn
-from epitomic.model.loading import load
 from epitomic.model.source import Source
+from epitomic.tasks.loading import load
 
 
 class _Settled(Exception):
@@ -28,7 +28,8 @@ def learn_resumably(
         return learn(
             sources, **options, callback=lambda so_far: save_model(so_far, checkpoint, record)
         )
-    latest = start = load(checkpoint)
+    start: Epitome = load(checkpoint)
+    latest = start
     stopping = Stopping.of(
         "exact", options["n_iter"], prod(start.scheme.largest) * start.image_channels
     )

@@ -10,7 +10,8 @@ from typing import Any
 from epitomic.datasets.refs import Location
 from epitomic.errors import InputError
 from epitomic.model.options import LearnOptions, Option, describe
-from epitomic.tasks.catalog import TASKS, NoOptions
+from epitomic.tasks.catalog import TASKS
+from epitomic.tasks.entry import NoOptions
 
 CONVERT = "convert"  # the one step that is no task: it stores the inputs as they are read
 

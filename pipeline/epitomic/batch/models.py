@@ -11,7 +11,7 @@ from epitomic.datasets.records import add_model_record
 from epitomic.datasets.refs import Location
 from epitomic.files import replacing
 from epitomic.model.epitome import Epitome
-from epitomic.model.loading import load
+from epitomic.tasks.loading import load
 
 
 @dataclass(frozen=True)

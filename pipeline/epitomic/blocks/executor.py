@@ -9,9 +9,9 @@ from epitomic.model.source import ArrayLike, Source
 
 def run(task: Task, source: Source) -> dict[str, ArrayLike]:
     """Return the task's outputs: NumPy arrays for a NumPy array, and dask arrays otherwise."""
-    plan = Plan.of(task, source)
+    plan = Plan.of(task, source).prepared(source)
     if isinstance(source.array, np.ndarray):
-        return plan.read_and_compute(source, tuple(slice(0, size) for size in plan.shape))
+        return plan.read_and_compute(source, plan.whole)
     from epitomic.blocks.lazy import lazy_outputs  # dask takes a second to import
 
     return lazy_outputs(plan, source)

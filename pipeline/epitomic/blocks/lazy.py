@@ -19,13 +19,15 @@ from epitomic.model.source import ArrayLike, Region, Source
 
 Chunks = tuple[Shape, ...]
 Table = list[list[list[Overlap]]]  # by axis, then by block
+Made = dict[str, Any]  # a block's outputs, and what it carries to the next
+
+_CARRIED = " carried"
 
 
 def lazy_outputs(plan: Plan, source: Source) -> dict[str, ArrayLike]:
     """Return each output as a dask array whose chunks are whole numbers of tiles."""
     chunks = da.core.normalize_chunks(plan.block, plan.shape)
-    blocks = _from_chunks if isinstance(source.array, da.Array) else _from_store
-    computed = blocks(plan, source, chunks, f"epitomic-{uuid.uuid4().hex}")
+    computed = _blocks(plan, source, chunks, f"epitomic-{uuid.uuid4().hex}")
     axes, values = tuple(range(len(chunks))), len(chunks)
     results = {}
     for name, output in plan.task.outputs.items():
@@ -38,11 +40,6 @@ def lazy_outputs(plan: Plan, source: Source) -> dict[str, ArrayLike]:
     return results
 
 
-def _once(name: str, *parts: Any) -> Any:
-    """Make the model a node of its own, so that it goes to each worker once."""
-    return delayed(parts, name=f"{name}-plan", traverse=False)
-
-
 def _region(plan: Plan, index: Shape) -> Region:
     return tuple(
         slice(at * side, min((at + 1) * side, size))
@@ -50,28 +47,25 @@ def _region(plan: Plan, index: Shape) -> Region:
     )
 
 
-def _from_store(plan: Plan, source: Source, chunks: Chunks, name: str) -> Any:
-    """Each block reads its own region, halo included."""
-    meta = np.empty((0,) * len(chunks), object)
-    return da.map_blocks(_read, _once(name, plan, source), name=name, chunks=chunks, meta=meta)
+def _blocks(plan: Plan, source: Source, chunks: Chunks, name: str) -> Any:
+    """Return a dask array whose blocks are dictionaries of outputs.
 
-
-def _read(shared: tuple[Plan, Source], block_id: Shape) -> dict[str, Array]:
-    plan, source = shared
-    return plan.read_and_compute(source, _region(plan, block_id))
-
-
-def _from_chunks(plan: Plan, source: Source, chunks: Chunks, name: str) -> Any:
-    """Each block depends directly on the input chunks that it touches."""
-    axis, array = source.axes.channel_axis, source.array
-    array = array if axis is None else da.moveaxis(array, axis, -1)
-    table = [_along(plan, at, sizes) for at, sizes in enumerate(array.chunks)]
-    shared = _once(name, plan, table)
+    A block depends directly on the dask chunks that it touches, or else reads its own region.
+    """
+    axis, array, table = source.axes.channel_axis, source.array, None
+    if isinstance(array, da.Array):
+        array = array if axis is None else da.moveaxis(array, axis, -1)
+        table = [_along(plan, at, sizes) for at, sizes in enumerate(array.chunks)]
+    # The model is a node of its own, so that it goes to each worker once.
+    shared = delayed((plan, table or source), name=f"{name}-plan", traverse=False)
     layer: dict[Any, Task] = {}
     for index in np.ndindex(*map(len, chunks)):
-        inputs = (TaskRef((array.name, *at)) for at in touched(_of_block(table, index)))
-        layer[name, *index] = Task((name, *index), _join, TaskRef(shared.key), index, *inputs)
-    graph = HighLevelGraph.from_collections(name, layer, [array, shared])
+        inputs = [TaskRef((array.name, *at)) for at in touched(_of(table, index))] if table else []
+        follows = plan.is_sequential and index[0] > 0
+        before = TaskRef((name, index[0] - 1, *index[1:])) if follows else None
+        key = (name, *index)
+        layer[key] = Task(key, _compute, TaskRef(shared.key), index, before, *inputs)
+    graph = HighLevelGraph.from_collections(name, layer, [array, shared] if table else [shared])
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), object))
 
 
@@ -85,12 +79,19 @@ def _along(plan: Plan, axis: int, sizes: Shape) -> list[list[Overlap]]:
     return [overlaps(plan.needs(region)[axis], edges) for region in regions]
 
 
-def _of_block(table: Table, index: Shape) -> list[list[Overlap]]:
+def _of(table: Table, index: Shape) -> list[list[Overlap]]:
     return [along[at] for along, at in zip(table, (*index, 0), strict=False)]
 
 
-def _join(shared: tuple[Plan, Table], index: Shape, *chunks: Array) -> dict[str, Array]:
-    plan, table = shared
-    masked = any(map(np.ma.isMaskedArray, chunks))
-    raw = assemble(_of_block(table, index), chunks, chunks[0].dtype, masked=masked)
-    return plan.compute(_region(plan, index), raw[..., None] if plan.channel_axis is None else raw)
+def _compute(
+    shared: tuple[Plan, Table | Source], index: Shape, before: Made | None, *chunks: Array
+) -> Made:
+    plan, given = shared
+    region, carried = _region(plan, index), dict(before[_CARRIED]) if before else {}
+    if isinstance(given, Source):
+        raw = given.raw(plan.needs(region))
+    else:
+        masked = any(map(np.ma.isMaskedArray, chunks))
+        raw = assemble(_of(given, index), chunks, chunks[0].dtype, masked=masked)
+        raw = raw[..., None] if plan.channel_axis is None else raw
+    return {**plan.compute(region, raw, carried), _CARRIED: carried}

@@ -1,18 +1,18 @@
 """A task laid over an image as tiles that only the image's shape decides.
 
-A task therefore sees the same blocks, and gives the same result, however the work is chunked.
+A task therefore sees the same tiles, and gives the same result, however the work is chunked.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from epitomic.blocks.task import Output, Task
+from epitomic.blocks.task import Carried, Output, Task, Tile
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.axes import Shape
@@ -28,44 +28,64 @@ _BLOCK_VALUES = 2**20
 
 @dataclass(frozen=True)
 class Plan:
-    """Shapes and regions have frame and spatial axes, and none for channels."""
+    """Shapes and regions have frame and spatial axes, and none for channels.
+
+    They are those of the outputs, unless they are said to be the input's.
+    """
 
     task: Task
-    input_shape: Shape  # without channels
+    input_shape: Shape
     channels: int
     channel_axis: int | None = None
+    state: Any = None
 
     @classmethod
-    def of(cls, task: Task, source: Source) -> "Plan":
+    def of(cls, task: Task, source: Source, state: Any = None) -> "Plan":
+        task = task.fit(source)
         if task.reach.patch:
             source.require_patch(task.reach.patch)
-        return cls(task, source.shape, source.channels, source.axes.channel_axis)
+        return cls(task, source.shape, source.channels, source.axes.channel_axis, state)
+
+    def prepared(self, source: Source) -> "Plan":
+        return replace(self, state=self.task.prepare(source))
+
+    @cached_property
+    def zoom(self) -> Shape:
+        return self.with_frames(self.task.reach.zoom, 1)
 
     @cached_property
     def shape(self) -> Shape:
-        """The outputs' frames and space."""
-        shrink = self.with_frames(self.task.reach.shrink)
-        return tuple(size - less for size, less in zip(self.input_shape, shrink, strict=True))
+        axes = zip(self.input_shape, self.with_frames(self.task.reach.shrink), strict=True)
+        return self._zoomed(tuple(size - less for size, less in axes))
 
-    @property
+    @cached_property
     def tile(self) -> Shape:
         reach, sides = self.task.reach, []
         for side, halo in zip(_TILE[len(reach.after)], reach.after, strict=True):
             while side < _TILE_PER_HALO * halo:
                 side *= 2
             sides.append(side)
-        return self.with_frames(tuple(sides), 1)
+        return self._zoomed(self._with_run(reach.run, reach.tile or tuple(sides), 1))
 
     @cached_property
     def block(self) -> Shape:
         """A unit of work: the tile, doubled innermost axes first to about a million values."""
-        sides, frames = list(self.tile), len(self.shape) - len(self.task.reach.after)
+        sides = list(self.tile)
         while prod(map(min, sides, self.shape)) * self.channels < _BLOCK_VALUES:
             growable = [axis for axis, side in enumerate(sides) if side < self.shape[axis]]
             if not growable:
                 break
-            sides[min(growable[::-1], key=lambda axis: (axis < frames, sides[axis]))] *= 2
+            sides[min(growable[::-1], key=lambda axis: (axis < self._frame_axes, sides[axis]))] *= 2
         return tuple(sides)
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether each block needs what is carried from the one before it on the first axis."""
+        return self.task.reach.sequential and self._frame_axes > 0
+
+    @property
+    def whole(self) -> Region:
+        return tuple(slice(0, size) for size in self.shape)
 
     def with_frames(self, spatial: Shape, fill: int = 0) -> Shape:
         return (fill,) * (len(self.input_shape) - len(spatial)) + spatial
@@ -86,34 +106,58 @@ class Plan:
 
     def needs(self, region: Region) -> Region:
         """Return the input that a region of the outputs depends on."""
-        before, after = map(self.with_frames, (self.task.reach.before, self.task.reach.after))
+        reach = self.task.reach
+        before, after = map(self._with_run, reach.frames or (0, 0), (reach.before, reach.after))
+        axes = zip(region, self.zoom, before, after, self.input_shape, strict=True)
         return tuple(
-            slice(max(0, part.start - less), min(size, part.stop + more))
-            for part, less, more, size in zip(region, before, after, self.input_shape, strict=True)
+            slice(max(0, part.start // by - less), min(size, part.stop // by + more))
+            for part, by, less, more, size in axes
         )
 
-    def read_and_compute(self, source: Source, region: Region) -> dict[str, Array]:
-        return self.compute(region, source.raw(self.needs(region)))
+    def read_and_compute(
+        self, source: Source, region: Region, carried: Carried | None = None
+    ) -> dict[str, Array]:
+        return self.compute(region, source.raw(self.needs(region)), carried)
 
-    def compute(self, region: Region, raw: Array) -> dict[str, Array]:
-        """Return the outputs in a region of whole tiles, from what it `needs`, channels last."""
+    def compute(
+        self, region: Region, raw: Array, carried: Carried | None = None
+    ) -> dict[str, Array]:
+        """Return the outputs in a region of whole tiles, from what it `needs`, channels last.
+
+        A sequential task goes on from `carried`, which is changed to what the next region needs.
+        """
         origin = tuple(part.start for part in self.needs(region))
         start = tuple(part.start for part in region)
         size = tuple(part.stop - part.start for part in region)
+        carried = {} if carried is None else carried
         results = {
             name: np.empty((*size, self.depth(output)), output.dtype)
             for name, output in self.task.outputs.items()
         }
 
         def fill(tile: Region) -> None:
-            for name, values in self._apply(tile, raw, origin).items():
-                results[name][_relative(tile, start)] = values
+            for name, values in self._apply(tile, raw, origin, carried).items():
+                place = results[name][_relative(tile, start)]
+                place[...] = values.reshape(place.shape)
 
         total = prod(-(-length // side) for length, side in zip(size, self.tile, strict=True))
-        for done, _ in enumerate(parallel_map(fill, self._tiles(region)), 1):
+        # A lone tile stays on this thread, where its own reports of progress are heard.
+        each = map if self.is_sequential or total == 1 else parallel_map
+        for done, _ in enumerate(each(fill, self._tiles(region)), 1):
             report(self.task.activity, done / total)
         outputs = self.task.outputs.items()
         return {name: output.arranged(results[name], self.channel_axis) for name, output in outputs}
+
+    @property
+    def _frame_axes(self) -> int:
+        return len(self.input_shape) - len(self.task.reach.after)
+
+    def _with_run(self, first: int, spatial: Shape, fill: int = 0) -> Shape:
+        """As `with_frames`, with a value of its own for the first frame axis, if there is one."""
+        return (first, *self.with_frames(spatial, fill)[1:]) if self._frame_axes else spatial
+
+    def _zoomed(self, sizes: Shape) -> Shape:
+        return tuple(size * by for size, by in zip(sizes, self.zoom, strict=True))
 
     def _tiles(self, region: Region) -> Iterator[Region]:
         cuts = [
@@ -125,12 +169,28 @@ class Plan:
         ]
         return product(*cuts)
 
-    def _apply(self, tile: Region, raw: Array, origin: Shape) -> Mapping[str, Array]:
+    def _apply(
+        self, tile: Region, raw: Array, origin: Shape, carried: Carried
+    ) -> Mapping[str, Array]:
         needed = self.needs(tile)
-        corner = tuple(part.start for part in needed)
-        made = self.task.apply(pixels(raw[_relative(needed, origin)]), corner)
-        crop = (slice(None),) * 3 + _relative(tile, corner)
-        return {name: values[crop[-3:]] for name, values in made.items()}
+        block = raw[_relative(needed, origin)]
+        within = _relative(tile, self._zoomed(tuple(part.start for part in needed)))
+        if self.task.reach.frames is None:
+            values, own = pixels(block), slice(0, 1)
+        elif self._frame_axes:
+            values, own = np.stack([pixels(frame) for frame in block]), within[0]
+        else:
+            values, own = pixels(block)[None], slice(0, 1)
+        # Each series of frames, such as a slice of a time-lapse, carries arrays of its own.
+        series = "".join(f"{part.start}," for part in tile[1 : self._frame_axes]) + ":"
+        held = {
+            key[len(series) :]: carried.pop(key) for key in [*carried] if key.startswith(series)
+        }
+        made = self.task.apply(Tile(values, needed, own, self.state, held))
+        if self.is_sequential:
+            carried.update({series + name: array for name, array in held.items()})
+        z, y, x = ((slice(None),) * 3 + within[self._frame_axes :])[-3:]
+        return {name: made[name][..., z, y, x, :] for name in self.task.outputs}
 
 
 def _relative(region: Region, origin: Shape) -> Region:

@@ -1,30 +1,46 @@
 """What the executor needs to know of a task.
 
-A task is made in two stages. Its constructor is global: it takes the model and the options, and
-does whatever must be done once. Its `apply` is pure, and sees one block at a time.
+A task works in three stages. Its constructor takes the model and the options, and does what all
+images share. `prepare` sees one whole image, and does what all its tiles share, such as estimating
+the noise. `apply` is pure, and sees one tile at a time.
 """
 
+import copy
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Self
 
 import numpy as np
 
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
+from epitomic.model.source import Region, Source
+
+Carried = dict[str, Array]
 
 
 @dataclass(frozen=True)
 class Reach:
-    """Along each spatial axis, output i depends on the input from i - before to i + after.
-
-    The output is `shrink` shorter than the input, as when there is one value for each patch.
-    """
+    """Along each spatial axis, output i depends on the input from i - before to i + after."""
 
     before: Shape
     after: Shape
-    shrink: Shape
+    shrink: Shape = ()  # how much shorter the output is, as with one value for each patch
     patch: Shape | None = None  # which must fit in the input
+    tile: Shape | None = None  # the sides of a tile, in place of the executor's own
+    zoom: Shape = ()  # how many output pixels each input pixel becomes
+    frames: tuple[int, int] | None = None  # neighbours before and after, on the first frame axis
+    run: int = 1  # how many frames of that axis a tile has; above one, it needs `frames`
+    sequential: bool = False  # whole frames come in order, and hand on `Tile.carried`
+
+    @classmethod
+    def around(cls, halo: int, ndim: int, **more: Any) -> "Reach":
+        return cls((halo,) * ndim, (halo,) * ndim, **more)
+
+    @classmethod
+    def whole_frames(cls, source: Source, **more: Any) -> "Reach":
+        return cls.around(0, len(source.space), tile=source.space, **more)
 
 
 @dataclass(frozen=True)
@@ -49,16 +65,49 @@ class Output:
         return values[..., 0] if axis is None else np.moveaxis(values, -1, axis)
 
 
-class Task(Protocol):
-    """A task must pickle, so that other processes can run it."""
+@dataclass(frozen=True)
+class Tile:
+    """A part of an image with its halo, which ends where the image does."""
+
+    values: Array  # float64 (z, y, x, channel), NaN where missing; see `Task.apply` for frames
+    region: Region  # where those lie in the input, frames included: key any randomness to it
+    own_frames: slice  # those of `values` to give outputs for, if the task reaches across frames
+    state: Any  # what `Task.prepare` returned
+    carried: Carried  # for a sequential task to set arrays in: empty at the first frame
+
+    @property
+    def origin(self) -> Shape:
+        return tuple(part.start for part in self.region)
+
+
+class Task(ABC):
+    """A task and its states must pickle, so that other processes can run it."""
 
     activity: str  # what progress reports call it
     reach: Reach
     outputs: Mapping[str, Output]  # the main one first
 
-    def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
-        """Return each output, as (z, y, x, value), as if the block were a whole image.
+    def fit(self, source: Source) -> Self:
+        """Return the task with the reach and outputs that suit an image, or refuse the image.
 
-        The block is float64 (z, y, x, channel), NaN where missing. `origin` is its first corner in
-        the input, frames included: key any randomness to it.
+        It is called often, so it reads no pixels.
+        """
+        return self
+
+    def but(self, **attributes: Any) -> Self:
+        """Return a shallow copy with other attributes, for `fit`."""
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
+
+    def prepare(self, source: Source) -> Any:
+        """Return what all tiles of an image share, in bounded memory. It is called after `fit`."""
+        return None
+
+    @abstractmethod
+    def apply(self, tile: Tile) -> Mapping[str, Array]:
+        """Return each output, as (z, y, x, value), as if the tile's values were a whole image.
+
+        With `Reach.frames`, values and outputs have a first axis of frames, even for one image;
+        the outputs have only `Tile.own_frames`.
         """

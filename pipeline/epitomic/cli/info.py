@@ -9,7 +9,8 @@ from epitomic.datasets.find import find_images
 from epitomic.datasets.read import Image, open_image
 from epitomic.datasets.records import is_model, record_at
 from epitomic.errors import InputError
-from epitomic.model.loading import load
+from epitomic.model.axes import by
+from epitomic.tasks.loading import load
 
 
 def show(paths: Sequence[str], **reading: Any) -> None:
@@ -45,11 +46,7 @@ def _entry(title: str, lines: Iterable[str]) -> None:
 
 
 def _about_model(path: str) -> Iterator[str]:
-    epitome = load(path)
-    yield f"{epitome.spatial_ndim}-D epitome of {_times(epitome.shape)}"
-    yield f"patches of {_times(epitome.patch_size)}, {epitome.channels} channel(s)"
-    if len(history := epitome.history):
-        yield f"{len(history)} iterations, ending at {history[-1]:.2f} nats a patch"
+    yield from load(path).describe()
     yield from _origin(Path(path))
 
 
@@ -57,9 +54,9 @@ def _about_image(image: Image) -> Iterator[str]:
     layout, data = image.layout, image.data
     frames, space, channels = image.axes.split(data.shape)
     values = "labels" if layout.labels else "RGB" if layout.rgb else f"{channels} channel(s)"
-    stack = f"{_times(frames)} frames, each " if frames else ""
-    yield f"axes {image.stored_letters}, shape {_times(image.stored_shape)}, {data.dtype}"
-    yield f"read as {stack}{len(space)}-D of {_times(space)}, {values}"
+    stack = f"{by(frames)} frames, each " if frames else ""
+    yield f"axes {image.stored_letters}, shape {by(image.stored_shape)}, {data.dtype}"
+    yield f"read as {stack}{len(space)}-D of {by(space)}, {values}"
     sizes = zip(layout.letters, layout.scale, layout.units, strict=True)
     known = [f"{at} {size:g} {unit or ''}".strip() for at, size, unit in sizes if unit or size != 1]
     if known:
@@ -74,7 +71,3 @@ def _origin(path: Path) -> Iterator[str]:
         facts = {**made.get("options", {}), "model": made.get("model")}
         given = [f"{name}={value}" for name, value in facts.items() if value is not None]
         yield f"made by {' '.join([str(made['task']), *given])}"
-
-
-def _times(shape: Iterable[int]) -> str:
-    return "×".join(map(str, shape))

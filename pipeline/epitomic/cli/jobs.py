@@ -11,7 +11,7 @@ from epitomic.batch.job import CONVERT, Job, Learn, Step
 from epitomic.cli import flags
 from epitomic.cli.console import say, showing_progress, warn
 from epitomic.errors import InputError
-from epitomic.tasks.catalog import NoOptions
+from epitomic.tasks.entry import NoOptions
 
 
 def learn(

@@ -12,7 +12,7 @@ from epitomic.cli.console import showing_progress
 from epitomic.datasets.read import Image
 from epitomic.datasets.records import is_model
 from epitomic.errors import InputError
-from epitomic.model.loading import load
+from epitomic.tasks.loading import load
 
 _PLUGIN = "napari-epitome"
 _MOST_IMAGES = 64

@@ -11,6 +11,7 @@ from epitomic.kernels.jit import kernel, step
 from epitomic.kernels.search import Matches
 from epitomic.kernels.simd import at, exp2, fma, load, minimum, put, splat, store, total
 from epitomic.kernels.sweep import Ranking
+from epitomic.kernels.table import Tiles
 from epitomic.kernels.threads import parallel_map, split
 from epitomic.kernels.windows import Windows, add_window, copy_window, windows_of
 
@@ -33,12 +34,17 @@ def _posterior(matches: Matches, weight: Array, sharpness: float, n_terms: int) 
     return _Posterior(matches.ranking, ranks, weight, sharpness, n_terms, scratch(LANES))
 
 
-def write(atlas: Atlas, matches: Matches, weight: Array, sharpness: float) -> tuple[Array, Array]:
+def write(
+    atlas: Atlas, matches: Matches, weight: Array, sharpness: float, values: Array | None = None
+) -> tuple[Array, Array]:
     """Return the features that land on each pixel of the torus, and each mapping's usage.
 
     A patch counts `weight` times, shared by a posterior whose scores are multiplied by `sharpness`.
+    Other (tile, z, y, x, value) `values`, such as labels, may land in place of the features.
     """
     tiles, weight = matches.tiles, flat(weight)
+    if values is not None:
+        tiles = Tiles([values], atlas.patch, tiles.stride)
     sheets = atlas.windows(tiles.n_features)
 
     def part_sums(part: slice) -> Array:
@@ -67,11 +73,11 @@ class Reader:
         self._patch, self._depth = atlas.patch, maps[0].shape[3]
         self._sheets = atlas.windows(self._depth)
 
-    def read(self, matches: Matches, weight: Array) -> Array:
+    def read(self, matches: Matches, weight: Array, sharpness: float = 1.0) -> Array:
         """Return, for each pixel of one tile, the sum of the votes of the patches that cover it."""
         tiles = matches.tiles
         windows = windows_of(tiles.block, self._depth, self._patch, tiles.stride)
-        posterior = _posterior(matches, flat(weight), 1.0, self._n_terms)
+        posterior = _posterior(matches, flat(weight), sharpness, self._n_terms)
         votes, patch = scratch(windows.size), scratch(len(windows.inside))
         _read(self._values, self._sheets, posterior, votes, windows, patch)
         return shaped(votes, (*tiles.block, self._depth))

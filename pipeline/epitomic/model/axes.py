@@ -9,6 +9,10 @@ Shape = tuple[int, ...]
 _LETTERS = "T (time), I (other frames), Z, Y, X and C (channels)"
 
 
+def by(shape: Shape) -> str:
+    return "×".join(map(str, shape))
+
+
 @dataclass(frozen=True)
 class Axes:
     """The reading of an array: leading frames, then `spatial_ndim` axes, channels anywhere."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, triple
 from epitomic.model.archive import write_archive
-from epitomic.model.axes import Shape, resolve_axes
+from epitomic.model.axes import Shape, by, resolve_axes
 from epitomic.model.densities import Density, Gaussian, density_from_json
 from epitomic.model.measurement import Measurement
 from epitomic.model.options import Size
@@ -70,6 +70,7 @@ class Epitome:
     Epitome(shape=(16, 24), patch_size=(4, 4), channels=3)
     """
 
+    kind = "epitome"
     mean: Array
     variance: Array
     priors: Array
@@ -205,16 +206,33 @@ class Epitome:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one self-contained file, atomically. `epitomic.load` reads it."""
+        write_archive(path, self.kind, *self.to_archive())
+
+    def describe(self) -> list[str]:
+        """Return a few lines about it."""
+        lines = [
+            f"{self.spatial_ndim}-D epitome of {by(self.shape)}",
+            f"patches of {by(self.patch_size)}, {self.channels} channel(s)",
+        ]
+        if count := len(self.history):
+            lines.append(f"{count} iterations, ending at {self.history[-1]:.2f} nats a patch")
+        return lines
+
+    def to_archive(self, prefix: str = "") -> tuple[dict[str, Any], dict[str, Array]]:
+        """Return a header and arrays. A model that holds epitomes gives each a `prefix`."""
         plain = {"measurement": asdict(self.measurement), "density": self.density.to_json()}
-        write_archive(path, "epitome", {"settings": self._settings() | plain}, self._arrays())
+        arrays = {prefix + name: array for name, array in self._arrays().items()}
+        return {f"{prefix}settings": self._settings() | plain}, arrays
 
     @classmethod
-    def from_archive(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "Epitome":
-        """Undo `save`."""
-        settings = dict(header["settings"])
+    def from_archive(
+        cls, header: dict[str, Any], arrays: dict[str, Array], prefix: str = ""
+    ) -> "Epitome":
+        """Undo `to_archive`."""
+        settings = dict(header[f"{prefix}settings"])
         settings["measurement"] = Measurement(**settings["measurement"])
         settings["density"] = density_from_json(settings["density"])
-        settings.update({name: arrays[name] for name in _ARRAYS})
+        settings.update({name: arrays[prefix + name] for name in _ARRAYS})
         return cls(**settings)
 
     def _settings(self) -> dict[str, Any]:

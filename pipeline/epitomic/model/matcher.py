@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from epitomic.kernels.alike import find_alike
-from epitomic.kernels.arrays import Array
+from epitomic.kernels.arrays import Array, Triple
 from epitomic.kernels.search import Matches, Searcher
 from epitomic.kernels.seeds import plant_seeds
 from epitomic.kernels.sweep import Effort
@@ -16,7 +16,8 @@ from epitomic.model.scoring import Block, ExactPass, exact_pass, log_of, make_ta
 from epitomic.model.tessellation import weigh
 
 # The first sweep finds good mappings; the second passes them back, and gathers their peers.
-_SWEEPS = (Effort(False, seed=True, budget=64), Effort(True, reach=3.0, budget=160))
+THOROUGH = (Effort(False, seed=True, budget=64), Effort(True, reach=3.0, budget=160))
+QUICK = (Effort(False, seed=True),)
 
 
 class ExactMatcher:
@@ -58,9 +59,12 @@ class Matcher(ExactMatcher):
         alike = find_alike(self._tables[False], seeds, typical)
         self._searchers = [Searcher(table, seeds, alike) for table in self._tables]
 
-    def match(self, block: Block) -> Matches:
-        matches = Matches(Tiles(block.terms, self.atlas.patch))
-        for effort in _SWEEPS:
+    def match(
+        self, block: Block, stride: Triple = (1, 1, 1), sweeps: Sequence[Effort] = THOROUGH
+    ) -> Matches:
+        """Search for the patches on a grid that starts at the block's first corner."""
+        matches = Matches(Tiles(block.terms, self.atlas.patch, stride))
+        for effort in sweeps:
             self._searchers[block.gaps].sweep(matches, effort)
         return matches
 

@@ -76,7 +76,7 @@ class MeasuredSource(Source):
 def measured(source: Source, measurement: Measurement) -> Source:
     if measurement.name == "raw":
         return source
-    return MeasuredSource(source.array, source.axes, source.mask, measurement)
+    return MeasuredSource(source.array, source.axes, source.mask, source.marks, measurement)
 
 
 def _gradient(values: Array, ndim: int) -> Array:

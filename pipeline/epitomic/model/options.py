@@ -18,9 +18,17 @@ MeasurementName = Literal["raw", "gradient", "edges"]
 DensityName = Literal["auto", "gaussian", "poisson", "categorical"]
 
 
-def option(default: Any, label: str, help: str, *, advanced: bool = False) -> Any:
+# An option may be the path of images. A job hands "marks" on as `Source.marks`, pairing those of a
+# folder with the inputs by name, and "images" as the option's value: a list of sources.
+Reads = Literal["marks", "images"]
+
+
+def option(
+    default: Any, label: str, help: str, *, advanced: bool = False, reads: Reads | None = None
+) -> Any:
     """Return a dataclass field that interfaces can show. None always means automatic."""
-    return field(default=default, metadata={"label": label, "help": help, "advanced": advanced})
+    about = {"label": label, "help": help, "advanced": advanced, "reads": reads}
+    return field(default=default, metadata=about)
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class Option:
     label: str
     help: str
     advanced: bool
+    reads: Reads | None = None
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -43,10 +52,14 @@ class Option:
         return self.type is bool
 
     def parse(self, text: str) -> Any:
-        """Return the number or numbers that a user typed, or the default for no text."""
+        """Return the text, number or numbers that a user typed, or the default for none."""
         if not text.strip():
             return self.default
         kinds = get_args(self.type) or (self.type,)
+        if str in kinds:
+            return text.strip()
+        if float in kinds:
+            return self._real(text)
         words = re.split(r"[\s,x×]+", text.strip("()[] "))
         if all(word.isdecimal() for word in words):
             if len(words) == 1 and int in kinds:
@@ -55,6 +68,11 @@ class Option:
                 return tuple(map(int, words))
         wanted = "whole numbers" if tuple[int, ...] in kinds else "a whole number"
         raise InputError(f"{self.label} takes {wanted}, not {text!r}.")
+
+    def _real(self, text: str) -> float:
+        if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", text.strip().lower()):
+            raise InputError(f"{self.label} takes a number such as 2.5, not {text!r}.")
+        return float(text)
 
 
 def describe(options: Any) -> list[Option]:

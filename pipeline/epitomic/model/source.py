@@ -1,7 +1,7 @@
 """An array together with its reading, from which blocks of plain numbers are taken."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,16 @@ Region = tuple[slice, ...]
 
 @dataclass(frozen=True)
 class Source:
-    """One image, or a stack of frames. `mask` has no channel axis, and may have no frames."""
+    """One image, or a stack of frames.
+
+    `mask` is True for the pixels to learn from. `marks` are what a task is told about the image,
+    such as strokes or holes. Neither has a channel axis, and either may have no frames.
+    """
 
     array: ArrayLike
     axes: Axes
     mask: ArrayLike | None = None
+    marks: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         if np.dtype(self.array.dtype).kind not in "biuf":
@@ -29,10 +34,9 @@ class Source:
             raise InputError(
                 f"The image is empty (shape {self.array.shape}); pass one with pixels."
             )
-        if self.mask is not None and tuple(self.mask.shape) not in (self.shape, self.space):
-            raise InputError(
-                f"The mask has shape {self.mask.shape}; give it the image's, {self.shape}."
-            )
+        for name, over in (("mask has", self.mask), ("labels have", self.marks)):
+            if over is not None and tuple(over.shape) not in (self.shape, self.space):
+                raise InputError(f"The {name} shape {over.shape}; use the image's, {self.shape}.")
 
     @property
     def frames(self) -> Shape:
@@ -74,6 +78,14 @@ class Source:
             values[~used.reshape(values.shape[:3])] = np.nan
         return values
 
+    def read_marks(self, region: Region) -> Array:
+        """Return the marks in a region of one frame as (z, y, x); zeros if there are none."""
+        if self.marks is None:
+            sides = zip(region[len(self.frames) :], self.space, strict=True)
+            return np.zeros(triple(tuple(len(range(size)[part]) for part, size in sides)), np.uint8)
+        marks = np.asarray(self.marks[region[-len(self.marks.shape) :]])
+        return marks.reshape(triple(marks.shape))
+
 
 def pixels(raw: Array) -> Array:
     """Return one frame's block as float64 (z, y, x, channel).
@@ -111,6 +123,17 @@ def open_sources(
         raise InputError(f"There are {len(images)} images but {len(masks)} masks; give one each.")
     pairs = zip(images, masks, strict=True)
     return [_open(image, used, channel_axis, spatial_ndim) for image, used in pairs]
+
+
+def with_marks(sources: Sequence[Source], marks: ArrayLike | None) -> list[Source]:
+    """Give all sources one array of marks, or each its own from a list, which may hold None."""
+    own: Any = marks if is_collection(marks) else [marks] * len(sources)
+    if len(own) != len(sources):
+        raise InputError(
+            f"There are {len(sources)} images but {len(own)} labels or masks; give one each."
+        )
+    pairs = zip(sources, own, strict=True)
+    return [s if each is None else replace(s, marks=as_array(each)) for s, each in pairs]
 
 
 def _open(

@@ -5,37 +5,17 @@ This module imports nothing heavy, so that `epitomic --help` is instant.
 
 # ruff: noqa: RUF009 (option() returns a field)
 
-import pkgutil
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from epitomic.model.options import MethodName, Size, option
-
-if TYPE_CHECKING:
-    from epitomic.blocks.task import Task
-
-
-@dataclass(frozen=True)
-class NoOptions:
-    """The options of a task that has none."""
-
-
-@dataclass(frozen=True)
-class Entry:
-    """`task` names a class or function as "module:name"; it is called as `task(model, **options)`.
-
-    Without `needs_model`, the model is optional and may be None.
-    """
-
-    help: str
-    task: str
-    options: type = NoOptions
-    needs_model: bool = True
-
-    def make(self, model: Any, options: Mapping[str, Any]) -> "Task":
-        task: Task = pkgutil.resolve_name(self.task)(model, **options)
-        return task
+from epitomic.tasks.denoising import options as denoising
+from epitomic.tasks.editing import options as editing
+from epitomic.tasks.entry import Entry
+from epitomic.tasks.inpainting import options as inpainting
+from epitomic.tasks.layers import options as layers
+from epitomic.tasks.motion import options as motion
+from epitomic.tasks.segmentation import options as segmentation
+from epitomic.tasks.upscaling import options as upscaling
 
 
 @dataclass(frozen=True)
@@ -52,7 +32,7 @@ class MatchOptions(PatchOptions):
     )
 
 
-TASKS = {
+_MATCHING = {
     "reconstruct": Entry(
         "Rebuild images from an epitome's pixels alone.",
         "epitomic.tasks.reconstruct:ReconstructTask",
@@ -68,3 +48,8 @@ TASKS = {
         "epitomic.tasks.tessellate:TessellateTask",
     ),
 }
+
+_FEATURES = (segmentation, layers, motion, denoising, inpainting, upscaling, editing)
+
+ENTRIES = _MATCHING | {verb: entry for each in _FEATURES for verb, entry in each.ENTRIES.items()}
+TASKS = {verb: entry for verb, entry in ENTRIES.items() if not entry.makes}

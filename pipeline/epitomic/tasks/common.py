@@ -21,7 +21,7 @@ def reach_of_patches(matcher: ExactMatcher) -> Reach:
 def reach_of_pixels(matcher: ExactMatcher) -> Reach:
     """Return the reach of a task that gives each pixel a value from the patches that cover it."""
     reach = reach_of_patches(matcher)
-    return replace(reach, before=reach.after, shrink=(0,) * len(reach.shrink))
+    return replace(reach, before=reach.after, shrink=())
 
 
 def run_each(

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from epitomic.blocks.task import Output
+from epitomic.blocks.task import Output, Task, Tile
 from epitomic.kernels.arrays import Array
-from epitomic.model.axes import Shape
 from epitomic.model.checks import require_choice
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
@@ -37,7 +36,7 @@ class Match:
     transform: ArrayLike | None = None
 
 
-class MatchTask:
+class MatchTask(Task):
     activity = "Matching"
 
     def __init__(
@@ -54,19 +53,18 @@ class MatchTask:
             **({"transform": Output("uint8")} if len(epitome.transforms) > 1 else {}),
         }
 
-    def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
-        prepared = self._matcher.prepare(block)
+    def apply(self, tile: Tile) -> Mapping[str, Array]:
+        prepared = self._matcher.prepare(tile.values)
         found = self._matcher.match(prepared)
         log_base = prepared.log_base(self._matcher.atlas.patch)
         transform, position = np.divmod(found.best[0], len(self._coordinates))
-        made = {
+        return {
             "position": self._coordinates.take(position, axis=0),
             "log_likelihood": (self._matcher.log_evidence(prepared, found) + log_base)[
                 0, ..., None
             ],
             "transform": transform[..., None],
         }
-        return {name: made[name] for name in self.outputs}
 
 
 def match(

@@ -5,10 +5,9 @@ from operator import itemgetter
 
 import numpy as np
 
-from epitomic.blocks.task import Output
+from epitomic.blocks.task import Output, Task, Tile
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.transfer import Reader
-from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.matcher import Explainer
@@ -18,7 +17,7 @@ from epitomic.model.source import ArrayLike
 from epitomic.tasks.common import reach_of_pixels, run_each
 
 
-class ReconstructTask:
+class ReconstructTask(Task):
     activity = "Reconstructing"
 
     def __init__(self, epitome: Epitome, patch_size: Size | None = None) -> None:
@@ -43,9 +42,9 @@ class ReconstructTask:
             }[epitome.measurement.name]
         }
 
-    def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
+    def apply(self, tile: Tile) -> Mapping[str, Array]:
         """The first paper's equation 12, without the image's own vote."""
-        prepared, matches, weights = self._explainer.explain(block)
+        prepared, matches, weights = self._explainer.explain(tile.values)
         votes = list(map(Reader.read, self._readers, matches, weights))
         weighted, weight = np.split(np.sum(votes, axis=0, dtype=np.float64), 2, axis=3)
         mean = weighted / weight * self._spread + self._centre + np.squeeze(prepared.level)

@@ -5,10 +5,9 @@ from operator import itemgetter
 
 import numpy as np
 
-from epitomic.blocks.task import Output
+from epitomic.blocks.task import Output, Task, Tile
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, covering_sums
-from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.matcher import Explainer
@@ -16,7 +15,7 @@ from epitomic.model.source import ArrayLike
 from epitomic.tasks.common import reach_of_pixels, run_each
 
 
-class TessellateTask:
+class TessellateTask(Task):
     activity = "Tessellating"
     outputs: Mapping[str, Output] = {"size": Output("uint16", is_labels=True)}
 
@@ -26,8 +25,8 @@ class TessellateTask:
         self._explainer, self._patches = Explainer(epitome, None), epitome.scheme.patches
         self.reach = reach_of_pixels(self._explainer.matchers[0])
 
-    def apply(self, block: Array, origin: Shape) -> Mapping[str, Array]:
-        _, _, weights = self._explainer.explain(block)
+    def apply(self, tile: Tile) -> Mapping[str, Array]:
+        _, _, weights = self._explainer.explain(tile.values)
         winner = np.argmax(list(map(covering_sums, weights, self._patches)), axis=0)
         return {"size": np.max(self._patches, axis=1)[winner[0, ..., None]]}
 

@@ -1,0 +1,1 @@
+"""Carrying paint from an epitome to its images."""

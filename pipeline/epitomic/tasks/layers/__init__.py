@@ -1,0 +1,1 @@
+"""Splitting images and videos into front, back and alpha."""

@@ -1,0 +1,1 @@
+"""Segmenting images by tagging their epitome."""
