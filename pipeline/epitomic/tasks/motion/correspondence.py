@@ -1,0 +1,141 @@
+"""The flow between two frames, from their patches that land on one position of an epitome.
+
+Such patches look alike however far apart they are, so each patch has a short list of partners. The
+best is offered to it at every scale, beside what the smaller scale and its neighbours found.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.kernels.arrays import LANES, Array, Triple, scratch, triple
+from epitomic.kernels.motion_patches import SIDE, Pair, choose_partners, improve, vote
+from epitomic.kernels.threads import parallel_map
+from epitomic.tasks.motion.frames import places, warped
+from epitomic.tasks.motion.pyramid import Scale, margins
+
+_STRIDE = SIDE // 2
+_RANKS = 2  # of a patch's best positions are searched for partners
+_PARTNERS = 16  # at each of those, the nearest in raster order
+_SWEEPS = 4
+_ROUND_TRIP = 1.0  # pixels by which a patch may miss its start, after going there and back
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Each patch's displacement, on a (z, y, x) grid, and whether the way back agrees with it."""
+
+    pair: Pair
+    grid: "_Grid"
+    shifts: Array
+    trusted: Array
+
+    @property
+    def centres(self) -> Array:
+        return self.grid.centres
+
+    def dense(self) -> Array:
+        """Return each pixel's displacement."""
+        shape, rim = self.pair.size, margins(self.pair.size)
+        votes = np.zeros((*np.add(shape, 2 * np.array(rim)), 4), np.float32)
+        flat_shifts, flat_votes = self.shifts.reshape(-1, 3), votes.reshape(-1, 4)
+        vote(self.pair, flat_shifts, self.grid.taper, flat_votes, scratch(LANES))
+        votes = votes[tuple(slice(m, m + size) for m, size in zip(rim, shape, strict=True))]
+        return np.asarray(votes[..., :3] / votes[..., 3:])
+
+    def trust(self) -> Array:
+        """Return for each pixel how much of its surroundings is seen in both frames, 0 to 1."""
+        return self.grid.sample(self.trusted[..., None], places(self.pair.size))[..., 0]
+
+
+def correspond(reference: Sequence[Scale], moving: Sequence[Scale]) -> tuple[Motion, Motion]:
+    """Return the motion from one pyramid to another, and the motion back."""
+    both: Sequence[Motion | None] = (None, None)
+    factors = (1, 1, 1)
+    for here, there in zip(reference[::-1], moving[::-1], strict=True):
+        ways = zip((here, there), (there, here), both, [factors] * 2, strict=True)
+        forth, back = parallel_map(lambda way: _one_way(*way), ways)
+        both = found = _checked(forth, back), _checked(back, forth)
+        factors = here.factors
+    return found
+
+
+class _Grid:
+    """Patches that overlap by half, and cover a frame."""
+
+    def __init__(self, shape: Triple) -> None:
+        self.patch = np.array([SIDE if size > 1 else 1 for size in shape[:2]] + [SIDE])
+        counts = np.maximum(-(-(shape - self.patch) // _STRIDE), 0) + 1
+        self.corners = (places(counts) * _STRIDE).astype(np.int32)
+        self._middle = np.float32((self.patch - 1) / 2)
+        self.centres = np.float32(self.corners + self._middle)
+        numbers = np.pad(np.arange(counts.prod(), dtype=np.int32).reshape(counts), 1, "edge")
+        beside = [
+            np.roll(numbers, by, axis)
+            for axis in range(3)
+            if shape[axis] > 1 or axis == 2
+            for by in (1, -1)
+        ]
+        self.neighbours = np.stack(beside, -1)[1:-1, 1:-1, 1:-1].reshape(-1, len(beside)).copy()
+        tents = [side / 2 - np.abs(np.arange(side) - (side - 1) / 2) for side in self.patch]
+        self.taper = np.einsum("z,y,x->zyx", *tents).astype(np.float32).ravel()
+
+    def sample(self, values: Array, points: Array) -> Array:
+        """Interpolate the patches' values at a (z, y, x, 3) array of places in the frame."""
+        return warped(values, (points - self._middle) / _STRIDE - places(points.shape))
+
+
+_grid_of = functools.lru_cache(maxsize=16)(_Grid)
+
+
+def _pair(here: Scale, there: Scale, grid: _Grid) -> Pair:
+    strides = np.array(here.values.strides[:3]) // here.values.itemsize
+    lines = places((*grid.patch[:2], 1)).reshape(-1, 3).astype(int) @ strides
+    rows = (lines[:, None] + np.arange(0, SIDE * strides[2], LANES)).ravel()
+    return Pair(
+        here.values.ravel(),
+        there.values.ravel(),
+        here.shape,
+        triple(tuple(strides * (grid.patch > 1))),
+        int(strides @ margins(here.shape)),
+        rows,
+        grid.corners.reshape(-1, 3),
+        grid.neighbours,
+    )
+
+
+def _one_way(here: Scale, there: Scale, smaller: Motion | None, factors: Triple) -> Motion:
+    grid = _grid_of(here.shape)
+    pair, shifts = _pair(here, there, grid), np.zeros_like(grid.centres)
+    if smaller:
+        by = np.float32(factors)
+        shifts = smaller.grid.sample(smaller.shifts, (grid.centres + 0.5) / by - 0.5) * by
+    proposals = np.zeros((len(pair.corners), 3), np.float32)
+    if here.landings is not None and there.landings is not None:
+        choose_partners(pair, *_partners(here.landings, there.landings, pair), proposals)
+    improve(pair, shifts.reshape(-1, 3), proposals, _SWEEPS)
+    return Motion(pair, grid, shifts, np.ones(shifts.shape[:3], bool))
+
+
+def _partners(here: Array, there: Array, pair: Pair) -> tuple[Array, Array]:
+    """Return the other frame's patches in the order of their positions, and each patch's runs."""
+    shape, count = there.shape[:3], there[..., 0].size
+    keys = np.sort(there[..., 0].ravel().astype(np.int64) * count + np.arange(count))
+    own = np.ravel_multi_index(tuple(pair.corners.T), shape, "clip")[:, None]
+    position = here.reshape(count, -1)[own[:, 0], :_RANKS].astype(np.int64) * count
+    first, middle, stop = np.searchsorted(keys, [position, position + own, position + count])
+    first = np.maximum(first, np.minimum(middle - _PARTNERS // 2, stop - _PARTNERS))
+    runs = np.stack([first, np.minimum(stop, first + _PARTNERS)], axis=-1)
+    return places(shape).reshape(-1, 3)[keys % count], runs
+
+
+def _checked(forth: Motion, back: Motion) -> Motion:
+    """Give a patch that does not come back, being hidden in the other frame, the nearest's shift."""
+    miss = forth.shifts + back.grid.sample(back.shifts, forth.centres + forth.shifts)
+    trusted = np.linalg.norm(miss, axis=3) < _ROUND_TRIP
+    nearest = ndimage.distance_transform_edt(~trusted, return_distances=False, return_indices=True)
+    shifts = forth.shifts[tuple(nearest)] if trusted.any() else forth.shifts
+    return Motion(forth.pair, forth.grid, shifts, trusted)

@@ -1,0 +1,111 @@
+"""A frame made ready for matching: its detail at several scales, and where that lands."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.kernels.motion_patches import MARGIN, SIDE
+from epitomic.model.epitome import Epitome
+from epitomic.model.learn import learn
+from epitomic.model.matcher import QUICK, matcher_of
+from epitomic.tasks.motion.frames import shrunk
+
+_SHORTEST = 3 * SIDE  # an axis shorter than this is not halved
+_MOST_MATCHED = 2**17  # pixels; a larger scale only refines what the smaller ones found
+_FAINTEST = 0.03  # of the frame's spread; fainter detail is not amplified
+_DETAIL, _BRIGHTNESS, _COLOUR = 1.0, 1.0, 3.0  # the features' weights
+_POSITIONS = 48**2
+_ITERATIONS = 4
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The (z, y, x, feature) values at one scale, within a margin of NaN."""
+
+    values: Array
+    shape: Triple
+    factors: Triple  # by which it is smaller than the scale before
+    landings: Array | None  # (z, y, x, rank): the epitome's best positions for each patch
+
+
+def margins(shape: Triple) -> Triple:
+    return MARGIN * (shape[0] > 1), MARGIN * (shape[1] > 1), MARGIN
+
+
+def pyramid_of(frame: Array, epitome: Epitome | None) -> list[Scale]:
+    """Return the scales of a frame in standard units, the largest first."""
+    scales = []
+    for smaller, factors in _halvings(frame):
+        features, shape = _features(smaller), triple(smaller.shape[:3])
+        values = np.pad(
+            features, [*((m, m) for m in margins(shape)), (0, 0)], constant_values=np.nan
+        )
+        scales.append(Scale(values, shape, factors, _landings(features[..., :1], epitome)))
+    return scales
+
+
+def learn_detail(frames: Sequence[Array]) -> Epitome | None:
+    """Return one epitome of the frames' detail at all scales, or None if all of it is missing."""
+    sides = np.array(frames[0].shape[:3])
+    patch = np.minimum(sides, SIDE if sides[0] == 1 else SIDE // 2)
+    details = [
+        _features(smaller)[..., 0]
+        for frame in frames
+        for smaller, _ in _halvings(frame)
+        if _is_matched(smaller, patch)
+    ]
+    if all(np.isnan(detail).all() for detail in details):
+        return None
+    side = round(min(_POSITIONS, details[0].size) ** (1 / max(1, (patch > 1).sum())))
+    shape = np.where(patch > 1, max(side, SIDE), 1)
+    return learn(
+        details, shape=tuple(shape), patch_size=tuple(patch), n_iter=_ITERATIONS, spatial_ndim=3
+    )
+
+
+def _is_matched(frame: Array, patch: ArrayLike) -> bool:
+    shape = frame.shape[:3]
+    return prod(shape) <= _MOST_MATCHED and bool(np.less_equal(patch, shape).all())
+
+
+def _landings(detail: Array, epitome: Epitome | None) -> Array | None:
+    if epitome is None or not _is_matched(detail, epitome.patch_sizes[0]):
+        return None
+    matcher = matcher_of(epitome, 0)
+    return np.asarray(matcher.match(matcher.prepare(detail), sweeps=QUICK).ranking.mappings[0])
+
+
+def _halvings(frame: Array) -> Iterator[tuple[Array, Triple]]:
+    factors = (1, 1, 1)
+    while True:
+        yield frame, factors
+        factors = triple(tuple(1 + (size >= _SHORTEST) for size in frame.shape[:3]))
+        if prod(factors) == 1:
+            return
+        frame = shrunk(frame, factors)
+
+
+def blurred(frame: Array, side: int) -> Array:
+    """Return the mean of the pixels that are there, in a box around each; missing ones stay so."""
+    sides = [side if size > 1 else 1 for size in frame.shape[:3]] + [1]
+    missing = np.isnan(frame[..., :1])
+    if not missing.any():
+        return np.asarray(ndimage.uniform_filter(frame, sides))
+    there = ndimage.uniform_filter((~missing).astype(np.float32), sides)
+    return np.asarray(
+        ndimage.uniform_filter(np.nan_to_num(frame), sides) / np.where(missing, np.nan, there)
+    )
+
+
+def _features(frame: Array) -> Array:
+    """Return detail that is blind to lighting, then brightness and any two colours."""
+    grey = (frame[..., :1] + 2 * blurred(frame[..., :1], 3)) / 3
+    detail = grey - blurred(grey, 7)
+    detail *= _DETAIL / np.sqrt(np.abs(blurred(detail * detail, 7)) + _FAINTEST**2)
+    colours = [_COLOUR * frame[..., 1:]] * (2 if frame.shape[3] == 2 else 1)
+    return np.concatenate([detail, _BRIGHTNESS * grey, *colours], axis=3)
