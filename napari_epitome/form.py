@@ -12,9 +12,10 @@ from napari_epitome.controls import Rows, button
 class OptionForm(Rows):
     """One control for each option, in `fields` by name. The advanced ones are folded away."""
 
-    def __init__(self, options: type) -> None:
+    def __init__(self, options: type, *, paths: bool = False) -> None:
+        """Options that name files are left out without `paths`: layers stand for them."""
         super().__init__()
-        self._options = describe(options)
+        self._options = [each for each in describe(options) if paths or not each.reads]
         self.fields = {option.name: _control(option) for option in self._options}
         self._folded = Rows()
         for option in self._options:
@@ -46,8 +47,9 @@ def _control(option: Option) -> Any:
         return ComboBox(value=option.default, choices=option.choices, tooltip=option.help)
     if option.is_switch:
         return CheckBox(value=option.default, tooltip=option.help)
+    usual = "a file or folder" if option.reads else "automatic"
     line = LineEdit(tooltip=option.help)
-    line.native.setPlaceholderText("automatic" if option.default is None else str(option.default))
+    line.native.setPlaceholderText(usual if option.default is None else str(option.default))
     return line
 
 

@@ -3,16 +3,19 @@
 from contextlib import suppress
 from typing import Any
 
+from qtpy.QtCore import Signal  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QLineEdit
 
 from epitomic.errors import InputError
 from napari_epitome.controls import Note, Rows, choice
 from napari_epitome.layer_choice import ImageList
-from napari_epitome.reading import Layer, Reading, letters_of, read_layers
+from napari_epitome.reading import Reading, letters_of, read_layers
 
 
 class ImageInput(Rows):
     """The image list, the axes line, and a sentence that says what they come to."""
+
+    changed = Signal()  # the images, or how they are read
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
@@ -48,14 +51,13 @@ class ImageInput(Rows):
             box.currentIndexChanged.connect(self._summarise)
         self._follow_images()
 
-    def read(self, mask: Layer | None = None) -> list[Reading]:
+    def read(self) -> list[Reading]:
         """Return the images as they are now."""
         return read_layers(
             self.images.ticked,
             self.letters.text(),
             volumes=self.patches.currentIndex() == 1,
-            as_channels=self.together.currentIndex() == 1,
-            mask=mask,
+            as_channels=self.images.are_channels,
         )
 
     def for_files(self) -> tuple[str | None, int | None]:
@@ -93,6 +95,7 @@ class ImageInput(Rows):
         self._summarise()
 
     def _summarise(self) -> None:
+        self.images.are_channels = self.together.currentIndex() == 1
         try:
             first, *others = self.read()
         except InputError as error:
@@ -100,3 +103,4 @@ class ImageInput(Rows):
         else:
             more = f" (and {len(others)} more)" if others else ""
             self.summary.say(f"Read as {first.describe()}{more}.")
+        self.changed.emit()

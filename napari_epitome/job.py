@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
@@ -18,7 +19,7 @@ class _Cancelled(Exception):
 
 
 class Job(logging.Handler):
-    """Runs `work(job)`. The main thread polls `status`, `calls` and `running`.
+    """Runs `work(job)`. The main thread polls `status` and `deliver`.
 
     It is a log handler so that the library's notes, such as that it is compiling, reach `status`,
     and its warnings, such as an image that is left out, `warnings`.
@@ -31,6 +32,7 @@ class Job(logging.Handler):
         self.error: str | None = None
         self.warnings: list[str] = []
         self.cancelled = False
+        self.began = time.monotonic()
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
 
@@ -58,6 +60,17 @@ class Job(logging.Handler):
         """Post a preview, which is dropped while the main thread is behind."""
         if self.cancelled or self.calls.empty():
             self.post(function, *arguments)
+
+    def deliver(self) -> bool:
+        """On the main thread, make one posted call. Return whether there may be more to come."""
+        running = self.running  # read first: the thread may post once more and then end
+        if self.cancelled or self.calls.empty():
+            return running
+        try:
+            self.calls.get()()  # one for each tick, so that the viewer draws in between
+        except Exception as error:
+            self.error, self.cancelled = explain(error), True
+        return True
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno < logging.WARNING:

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QLineEdit, QWidget
 from epitomic import batch
 from epitomic.datasets.guard import check_place, local_path
 from epitomic.errors import InputError
-from epitomic.model.epitome import Epitome
+from epitomic.model.fitting import Model
 from epitomic.tasks.catalog import TASKS
 from napari_epitome.controls import Note, Rows, choice
 from napari_epitome.dialogs import PathField, ask_for_folder, ask_to_open, ask_to_save
@@ -25,10 +25,11 @@ from napari_epitome.run_bar import RunBar
 
 SAVED, SHOWN, LEARNED, JOB_FILE = (
     "A saved model",
-    "An epitome in the viewer",
+    "A model in the viewer",
     "The Learn widget's options",
     "A job file",
 )
+_KINDS = tuple(dict.fromkeys(kind for entry in TASKS.values() for kind in entry.kinds))
 
 
 class JobForm(Rows):
@@ -37,9 +38,9 @@ class JobForm(Rows):
     def __init__(self, viewer: Any, bar: RunBar) -> None:
         super().__init__()
         self._viewer = viewer
-        self.use = choice("Where the epitome comes from.", SAVED, SHOWN, LEARNED, JOB_FILE)
+        self.use = choice("Where the model comes from.", SAVED, SHOWN, LEARNED, JOB_FILE)
         self.model = PathField("Model", f"A {SUFFIX} file.", partial(ask_to_open, suffix=SUFFIX))
-        self.models = ModelPicker(viewer, bar)
+        self.models = ModelPicker(viewer, bar, kinds=_KINDS, label="Model")
         self.job_file = PathField(
             "Job file", "A file for epitomic run.", partial(ask_to_open, suffix=".toml")
         )
@@ -55,7 +56,7 @@ class JobForm(Rows):
         self.axes = QLineEdit()
         self.axes.setToolTip("Axes in the files' order, such as TCYX, in place of their own.")
         self.task = choice("What to do to each image.", *TASKS)
-        self.forms = {verb: OptionForm(entry.options) for verb, entry in TASKS.items()}
+        self.forms = {verb: OptionForm(entry.options, paths=True) for verb, entry in TASKS.items()}
         self._about, self._step = Note(), Rows()
         self._lay_out()
         for box in (self.use, self.task):
@@ -63,7 +64,7 @@ class JobForm(Rows):
         self._follow()
 
     def job(self) -> batch.Job:
-        """Return the job. It needs a model's file, so an epitome in the viewer is saved now."""
+        """Return the job. It needs a model's file, so a model in the viewer is saved now."""
         use, verb = self.use.currentText(), self.task.currentText()
         axes = self.axes.text().strip() or None
         if use == JOB_FILE:
@@ -134,10 +135,10 @@ def _model_path(output: Path, tag: str) -> Path:
     return output.with_name(f"{output.stem}-{tag}{SUFFIX}")
 
 
-def _saved_beside(output: Path, epitome: Epitome) -> Path:
+def _saved_beside(output: Path, model: Model) -> Path:
     """The file is named by its content, so that it replaces no other model."""
     with TemporaryDirectory() as folder:
-        epitome.save(draft := Path(folder, "draft"))
+        model.save(draft := Path(folder, "draft"))
         path = _model_path(output, hashlib.sha256(draft.read_bytes()).hexdigest()[:8])
-    epitome.save(path)
+    model.save(path)
     return path

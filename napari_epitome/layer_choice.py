@@ -63,7 +63,7 @@ class ImageList(QListWidget):
         self.setSelectionMode(QListWidget.SelectionMode.NoSelection)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self._viewer = viewer
+        self._viewer, self.are_channels = viewer, False
         self._layers: list[Layer] = []
         self.itemChanged.connect(lambda: self.changed.emit())
         on_layers_changed(viewer, self._refresh)
@@ -73,6 +73,11 @@ class ImageList(QListWidget):
         items: list[Any] = [self.item(row) for row in range(self.count())]
         pairs = zip(self._layers, items, strict=True)
         return [layer for layer, item in pairs if item.checkState() == Qt.CheckState.Checked]
+
+    @property
+    def separate(self) -> list[Layer]:
+        """One ticked layer for each image: of the channels of one, the first."""
+        return self.ticked[:1] if self.are_channels else self.ticked
 
     def tick(self, *layers: Layer) -> None:
         """Tick these layers, and no others."""

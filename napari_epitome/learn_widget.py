@@ -9,26 +9,28 @@ import epitomic as ep
 from epitomic.model.axes import by
 from epitomic.model.options import LearnOptions
 from epitomic.model.source import Source
-from epitomic.tasks.catalog import TASKS
 from napari_epitome.applying import Applied, apply, clear_applied, show_applied
 from napari_epitome.controls import Rows, choice
 from napari_epitome.curve import Curve
 from napari_epitome.form import OptionForm
 from napari_epitome.hover import Hover
 from napari_epitome.job import Job
-from napari_epitome.mask_picker import MaskPicker
 from napari_epitome.model_picker import ModelPicker
 from napari_epitome.panel_group import PanelGroup
 from napari_epitome.reading import Layer
+from napari_epitome.stroke_picker import StrokePicker
 from napari_epitome.synthesis import show_synthesis, synthesise
 from napari_epitome.task_widget import TaskWidget
+
+_WHOLE_RESULTS = ("reconstruct", "match", "tessellate")
 
 
 class LearnWidget(TaskWidget):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.mask_picker = MaskPicker(
-            self.viewer, self.input.images, "Learn only from the pixels painted in a Labels layer."
+        about = "Learn only from the pixels painted in a Labels layer."
+        self.mask_picker = StrokePicker(
+            self.viewer, self.input.images, about, "mask", "Every pixel"
         )
         self.form, self.models = OptionForm(LearnOptions), ModelPicker(self.viewer, self.bar)
         self.curve, self._hover = Curve(), Hover(self.viewer)
@@ -55,7 +57,7 @@ class LearnWidget(TaskWidget):
 
     def _uses(self) -> Rows:
         """Return the controls for what else the chosen epitome can do."""
-        self.task = choice("The result that Write stores.", *TASKS)
+        self.task = choice("The result that Write stores.", *_WHOLE_RESULTS)
         self.write_button = self.bar.button(
             "Write", "Write this result for the whole image as OME-Zarr.", self._write
         )
@@ -83,14 +85,15 @@ class LearnWidget(TaskWidget):
         self._learn(self.models.require())
 
     def _learn(self, init: ep.Epitome | None = None) -> None:
-        readings, options = self.input.read(self.mask_picker.layer), self.form.values()
+        readings, options = self.mask_picker.attach(self.input.read()), self.form.values()
         self._panels = panels = PanelGroup(self.viewer, readings)
 
         def work(job: Job) -> None:
             def preview(so_far: ep.Epitome) -> None:
                 job.post_if_idle(self._preview, panels, so_far)
 
-            sources = [reading.source() for reading in readings]
+            marked = [reading.source() for reading in readings]
+            sources = [Source(each.array, each.axes, mask=each.marks) for each in marked]
             epitome = ep.learn(sources, init=init, callback=preview, **options)
             job.post(self._keep, panels, epitome)
             self._apply_all(job, panels, epitome, sources)

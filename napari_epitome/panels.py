@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
-from math import ceil, sqrt
+from math import ceil, prod, sqrt
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
+from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
+from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.tasks.loading import load
 from napari_epitome.overlays import appearance, as_colour
@@ -35,8 +37,17 @@ def flat(values: Array, spatial_ndim: int) -> Array:
     return tiles.reshape(rows * (height + 1), columns * (width + 1), *rest)[:-1, :-1]
 
 
-def panels(epitome: Epitome, title: str, images: Sequence[Layer] = ()) -> list[list[Result]]:
+def on_torus(plane: Array, shape: Shape) -> Array:
+    """Undo `flat`, for what is painted over the panel of an epitome of some shape."""
+    numbers = flat(np.arange(prod(shape)).reshape(shape), len(shape))
+    if plane.shape != numbers.shape:
+        raise InputError("The painted layer does not fit the epitome; press New for one that does.")
+    return np.asarray(plane).ravel()[np.unique(numbers, return_index=True)[1]].reshape(shape)
+
+
+def panels(model: Any, title: str, images: Sequence[Layer] = ()) -> list[list[Result]]:
     """Return the layers of each panel. The mean looks like `images`, the channels of an image."""
+    epitome: Epitome = model if model.kind == "epitome" else model.epitome
     ndim = epitome.spatial_ndim
     variance = epitome.variance.reshape(*epitome.shape, -1).mean(-1)
     maps = [("variance", variance, "magma"), ("usage", epitome.usage, "viridis")]
@@ -45,13 +56,12 @@ def panels(epitome: Epitome, title: str, images: Sequence[Layer] = ()) -> list[l
         [Result(role, flat(a, ndim), _own_look(a, colormap, 1))] for role, a, colormap in maps
     ]
     return [
-        [replace(each.named(title), metadata={MODEL: epitome}) for each in panel]
-        for panel in column
+        [replace(each.named(title), metadata={MODEL: model}) for each in panel] for panel in column
     ]
 
 
 def file_panels(path: Path) -> tuple[str, list[Result]]:
-    """Return a new group, and the layers of a saved epitome, left of where images begin."""
+    """Return a new group, and the layers of a saved model, left of where images begin."""
     column = panels(load(path), path.stem)
     left = -PITCH * column[0][0].data.shape[1]
     return f"file {uuid4()}", _stacked(column, np.ones(2), 0, left)

@@ -29,7 +29,7 @@ class Reading:
     letters: str  # one for each axis of an array
     lettering: Lettering
     rgb: bool
-    mask: ArrayLike | None = None
+    marks: ArrayLike | None = None  # a Labels layer's data
 
     @property
     def axes(self) -> Axes:
@@ -54,7 +54,9 @@ class Reading:
         parts = [arranged(array, self.lettering.order) for array in self.arrays]
         image = np.stack(parts, axis=-1) if parts[1:] else parts[0]
         image = np.asanyarray(image) if image.size <= _MOST_LOADED else image
-        return Source(image, self.axes, None if self.mask is None else self._arranged_mask())
+        return Source(
+            image, self.axes, marks=None if self.marks is None else self._arranged_marks()
+        )
 
     def like_layers(self, image: ArrayLike) -> list[ArrayLike]:
         """Split a result that is shaped like the source into an array for each layer."""
@@ -68,18 +70,18 @@ class Reading:
         order = (*self.pixel_axes, *range(len(shape), len(shape + extra)))
         return np.broadcast_to(_restored(values, order, len(shape + extra)), shape + extra)
 
-    def _arranged_mask(self) -> ArrayLike:
-        mask, shape = _lazy_unless_numpy(self.mask), self.arrays[0].shape
-        if "C" in self.letters and mask.shape == shape:
-            mask = mask.any(self.letters.index("C"))  # painted in any channel
+    def _arranged_marks(self) -> ArrayLike:
+        marks, shape = _lazy_unless_numpy(self.marks), self.arrays[0].shape
+        if "C" in self.letters and marks.shape == shape:
+            marks = marks.max(self.letters.index("C"))  # painted in any channel
         kept = [axis for axis, letter in enumerate(self.letters) if letter != "C"]
         wanted = tuple(shape[axis] for axis in kept)
-        if mask.shape != wanted[-mask.ndim :]:
+        if marks.shape != wanted[-marks.ndim :]:
             raise InputError(
-                f"The mask is {by(mask.shape)} but the image is {by(wanted)}; "
-                "press New for a mask that fits."
+                f"The painted layer is {by(marks.shape)} but the image is {by(wanted)}; "
+                "press New for one that fits."
             )
-        return arranged(np.broadcast_to(mask, wanted), [kept.index(a) for a in self.pixel_axes])
+        return arranged(np.broadcast_to(marks, wanted), [kept.index(a) for a in self.pixel_axes])
 
 
 def read_layers(
@@ -88,18 +90,17 @@ def read_layers(
     *,
     volumes: bool = False,
     as_channels: bool = False,
-    mask: Layer | None = None,
 ) -> list[Reading]:
     """Read layers by `letters`. Those with other axes than the first are read by their own."""
     if not layers:
         raise InputError("Open an image, and tick it under Images.")
-    first, used = layers[0], None if mask is None else full_data(mask)
+    first = layers[0]
     if as_channels and layers[1:]:
         _require_channels(layers, letters)
-        return [_read(layers, letters, volumes, used)]
+        return [_read(layers, letters, volumes)]
     alike = [(layer.ndim, layer.rgb) == (first.ndim, first.rgb) for layer in layers]
     return [
-        _read([layer], letters if same else letters_of(layer), volumes, used)
+        _read([layer], letters if same else letters_of(layer), volumes)
         for layer, same in zip(layers, alike, strict=True)
     ]
 
@@ -122,15 +123,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _read(layers: Sequence[Layer], letters: str, volumes: bool, mask: ArrayLike | None) -> Reading:
+def _read(layers: Sequence[Layer], letters: str, volumes: bool) -> Reading:
     arrays, letters = tuple(map(full_data, layers)), letters.strip().upper()
     shape, rgb = tuple(arrays[0].shape), bool(layers[0].rgb)
     spatial_ndim = 3 if volumes else min(2, read_letters(letters, shape, None).axes.spatial_ndim)
     if rgb and not letters.endswith("C"):
         raise InputError("The last axis of a colour layer holds its channels; end the axes with C.")
-    return Reading(
-        tuple(layers), arrays, letters, read_letters(letters, shape, spatial_ndim), rgb, mask
-    )
+    return Reading(tuple(layers), arrays, letters, read_letters(letters, shape, spatial_ndim), rgb)
 
 
 def _require_channels(layers: Sequence[Layer], letters: str) -> None:

@@ -1,5 +1,6 @@
 """The buttons that start work, and its progress, Cancel and outcome."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from napari_epitome.controls import Note, button
 from napari_epitome.job import Job, explain
 
 _POLL_MS = 30
+_PATIENCE = 0.4  # seconds
 
 
 class RunBar(QWidget):
@@ -87,16 +89,19 @@ class RunBar(QWidget):
         if not self._job:
             self.note.say(text, error=error)
 
+    def hint(self, job: Job | None) -> None:
+        """Between runs, say what live work is doing once it is slow; after it, the outcome."""
+        if self._job:
+            return
+        if job is None:
+            self.note.say(self._outcome[0], error=self._outcome[1])
+        elif time.monotonic() - job.began > _PATIENCE:
+            self.note.say(f"{job.status[0]}…")
+
     def _poll(self) -> None:
         if not (job := self._job):
             return
-        running = job.running  # read first: the thread may post once more and then end
-        if not (job.cancelled or job.calls.empty()):
-            try:
-                job.calls.get()()  # one for each tick, so that the viewer draws in between
-            except Exception as error:
-                job.error, job.cancelled = explain(error), True
-        elif not running:
+        if not job.deliver():
             self._finish(job)
             return
         activity, fraction = ("Stopping", None) if job.cancelled else job.status
@@ -112,5 +117,5 @@ class RunBar(QWidget):
         self._active.hide()
         self._idle.show()
         text, error = (self.reword(job.error), True) if job.error else self._outcome
-        self.note.say(text, error=error)
+        self.conclude(text, error=error)
         self.finished.emit()

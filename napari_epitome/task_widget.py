@@ -9,16 +9,22 @@ from napari_epitome.dialogs import ask_to_save
 from napari_epitome.dock import Dock
 from napari_epitome.image_input import ImageInput
 from napari_epitome.job import Job
+from napari_epitome.live import Live
 from napari_epitome.reading import Layer, Reading
+from napari_epitome.stroke_picker import StrokePicker
 from napari_epitome.writing import WholeResult
 
 
 class TaskWidget(Dock):
-    """Subclasses `run` work on the ticked images. Deleting one of those cancels the run."""
+    """Subclasses `run` work on the ticked images. Deleting one of those cancels the run.
+
+    Work that follows the user goes to `live`.
+    """
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.input = ImageInput(self.viewer)
+        self.live = Live(self.bar)
         self._in_use: list[Layer] = []
         self.add(self.input)
         self.viewer.layers.events.removed.connect(self._on_removed)
@@ -26,11 +32,18 @@ class TaskWidget(Dock):
     def run(self, work: Callable[[Job], None], readings: Sequence[Reading]) -> None:
         """Run `work(job)` in the background, for as long as the images' layers exist."""
         self._in_use = [layer for reading in readings for layer in reading.layers]
+        self.live.cancel()
         self.start(work)
 
-    def write(self, verb: str, model: Any, options: Mapping[str, Any]) -> None:
+    def closed(self) -> None:
+        super().closed()
+        self.live.cancel()
+
+    def write(
+        self, verb: str, model: Any, options: Mapping[str, Any], strokes: StrokePicker | None = None
+    ) -> None:
         """Ask where, and write a catalog task's result for the whole image as OME-Zarr."""
-        reading, *others = self.input.read()
+        reading, *others = strokes.attach(self.input.read()) if strokes else self.input.read()
         if others:
             raise InputError("Tick one image to write its result; the Batch widget does many.")
         whole = WholeResult(verb, model, options, reading)

@@ -14,6 +14,7 @@ from epitomic.datasets.provenance import read_record
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.fitting import require_fit
+from epitomic.model.options import describe
 from epitomic.tasks.catalog import TASKS
 from napari_epitome.reading import Layer, Reading
 
@@ -24,7 +25,9 @@ class WholeResult:
     def __init__(self, verb: str, model: Any, options: Mapping[str, Any], reading: Reading) -> None:
         self._verb, self._model, self._options, self._reading = verb, model, options, reading
         layer = reading.layers[0]
-        self._provenance = {"task": verb, "options": options, "layer": layer.name}
+        read = {each.name for each in describe(TASKS[verb].options) if each.reads}
+        plain = {name: value for name, value in options.items() if name not in read}
+        self._provenance = {"task": verb, "options": plain, "layer": layer.name}
         self._files = [each.source.path for each in reading.layers if each.source.path]
         steps = _steps(layer)
         self._is_turned = not np.allclose(steps, np.diag(steps.diagonal()))

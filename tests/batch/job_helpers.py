@@ -9,11 +9,11 @@ from PIL import Image
 from skimage import data
 
 import epitomic as ep
-from epitomic.blocks.task import Output, Reach
+from epitomic.blocks.task import Output, Reach, Task
 from epitomic.datasets.find import find_images
 from epitomic.datasets.read import open_image
 from epitomic.model.options import option
-from epitomic.tasks.catalog import Entry
+from epitomic.tasks.entry import Entry
 
 
 def texture(*shape, seed=0):
@@ -76,7 +76,7 @@ class BandOptions:
     reverse: bool = option(False, "Reverse", "Number the bands from the brightest.")
 
 
-class BandTask:
+class BandTask(Task):
     """Labels bands of brightness. It counts its tiles, so that tests can see work redone."""
 
     activity = "Banding"
@@ -87,8 +87,9 @@ class BandTask:
         self.width, self.reverse = width, reverse
         self.outputs = {"bands": Output("uint8", is_labels=True)}
 
-    def apply(self, block, origin):
-        self.tiles.append(origin)
+    def apply(self, tile):
+        self.tiles.append(tile.origin)
+        block = tile.values
         return {"bands": (255 - block if self.reverse else block) // self.width}
 
 

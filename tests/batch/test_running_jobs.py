@@ -29,7 +29,7 @@ from epitomic.datasets.find import find_images
 from epitomic.datasets.layout import Layout
 from epitomic.model.axes import Axes
 from epitomic.model.source import Source
-from epitomic.tasks.catalog import TASKS
+from epitomic.tasks.catalog import ENTRIES
 from epitomic.tasks.match import MatchTask
 
 QUICK = {"shape": 12, "patch_size": 4, "n_iter": 2}
@@ -38,7 +38,7 @@ QUICK = {"shape": 12, "patch_size": 4, "n_iter": 2}
 @pytest.fixture(autouse=True)
 def workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(TASKS, "bands", BANDS)
+    monkeypatch.setitem(ENTRIES, "bands", BANDS)
     small_epitome().save("m.epitome")
 
 

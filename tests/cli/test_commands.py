@@ -13,7 +13,7 @@ from batch.job_helpers import BANDS, cut_short, pixels, small_epitome, texture, 
 from epitomic.cli.main import make_app
 from epitomic.datasets.guard import check_file
 from epitomic.model.options import LearnOptions, describe
-from epitomic.tasks.catalog import TASKS
+from epitomic.tasks.catalog import ENTRIES
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,7 @@ def test_learn_continue_and_reconstruct(images):
 
 
 def test_a_catalog_entry_is_a_command_and_a_step(images, monkeypatch):
-    monkeypatch.setitem(TASKS, "bands", BANDS)
+    monkeypatch.setitem(ENTRIES, "bands", BANDS)
     epitomic("bands in -o a.zarr --width 50 --reverse")
     assert (pixels("a.zarr/p2.zarr") == (255 - images["p2"]) // 50).all()
     Path("job.toml").write_text('inputs = "in"\n[bands]\noutput="a.zarr"\nwidth=50\nreverse=true')

@@ -249,7 +249,7 @@ def test_errors_are_one_sentence(qtbot, viewer, learner, tmp_path):
     assert error() == "Open an image, and tick it under Images."
     viewer.add_image(texture(6, 30), name="<b>a</b>")
     assert "smaller than a patch" in error()
-    assert error(learner.apply_button) == "Choose an epitome first: learn one, or press Open."
+    assert error(learner.apply_button) == "Choose the epitome first: make one here, or press Open."
     learner.form.fields["n_iter"].value = "0"
     assert error().startswith("Iterations must be")
     learner.form.fields["shape"].value = "large"

@@ -4,7 +4,7 @@ import logging
 import subprocess
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import dask
@@ -15,7 +15,7 @@ import pytest
 import zarr
 from gui_helpers import names, texture
 from napari.components import ViewerModel
-from napari.layers import Image, Labels
+from napari.layers import Image
 from npe2 import PluginManifest
 
 import epitomic as ep
@@ -80,19 +80,20 @@ def test_letters_come_from_axis_labels(labels, letters):
 def test_axes_in_any_order_go_there_and_back(store):
     pixels, painted = texture(9, 2, 1, 11, 3), np.arange(9 * 11 * 3).reshape(9, 1, 11, 3) % 2
     layer = Image(store(pixels), rgb=False)
-    (reading,) = read_layers([layer], "xczyt", mask=Labels(painted))
+    (reading,) = read_layers([layer], "xczyt")
+    reading = replace(reading, marks=painted)
     source = reading.source()
     assert (source.frames, source.space, source.channels) == ((3,), (11, 9), 2)
     np.testing.assert_array_equal(reading.like_layers(source.array)[0], pixels)
-    np.testing.assert_array_equal(reading.per_pixel(source.mask)[:, 1], painted)
+    np.testing.assert_array_equal(reading.per_pixel(source.marks)[:, 1], painted)
 
 
 def test_layers_that_do_not_fit_are_refused():
     small, large = Image(texture(9, 9)), Image(texture(9, 12))
     with pytest.raises(ep.InputError, match="9×9 and 9×12"):
         read_layers([small, large], "YX", as_channels=True)
-    with pytest.raises(ep.InputError, match="mask is 9×9 but the image is 9×12"):
-        read_layers([large], "YX", mask=Labels(np.ones((9, 9), int)))[0].source()
+    with pytest.raises(ep.InputError, match="layer is 9×9 but the image is 9×12"):
+        replace(read_layers([large], "YX")[0], marks=np.ones((9, 9), int)).source()
 
 
 def test_centring_a_lazy_result_adds_no_chunks():

@@ -3,9 +3,10 @@
 import functools
 from pathlib import Path
 
+from epitomic.batch.companions import Companions
 from epitomic.batch.dataset import Dataset
 from epitomic.batch.destinations import Collection, Destination, OneFile, OneStore
-from epitomic.batch.job import CONVERT, Step
+from epitomic.batch.job import CONVERT
 from epitomic.batch.models import Model
 from epitomic.batch.pools import Pool
 from epitomic.batch.report import Report
@@ -17,23 +18,26 @@ from epitomic.datasets.read import Image
 from epitomic.datasets.write import is_single_file
 from epitomic.errors import InputError
 from epitomic.model.fitting import require_fit
-from epitomic.model.source import Source
-from epitomic.tasks.catalog import TASKS
 
 
 class Applying:
     """Making one checks all that can be checked, and changes nothing."""
 
     def __init__(
-        self, step: Step, dataset: Dataset, model: Model | None, overwrite: bool, report: Report
+        self,
+        companions: Companions,
+        dataset: Dataset,
+        model: Model | None,
+        overwrite: bool,
+        report: Report,
     ) -> None:
+        step, self._companions = companions.step, companions
         self._path, self._dataset, self._report = local_path(step.output), dataset, report
-        model = None if step.verb == CONVERT else model
-        self._epitome = model and model.epitome
-        self._task = (
-            None if step.verb == CONVERT else TASKS[step.verb].make(self._epitome, step.options)
-        )
-        self._provenance = {"task": step.verb, "options": step.options, "model": model and model.id}
+        self._model, self._task = model and model.content, None
+        if step.verb != CONVERT:
+            self._task = step.entry.make(self._model, companions.arguments())
+        options = companions.provenance()
+        self._provenance = {"task": step.verb, "options": options, "model": model and model.id}
         self._destination = self._plan(overwrite)
 
     def run(self, pool: Pool) -> None:
@@ -43,7 +47,7 @@ class Applying:
             return
         destination.begin()
         on_failure = report.fail if self._dataset.found.is_collection else None
-        write_results(self._task, destination.pending, pool, on_failure)
+        write_results(self._task, destination.pending, pool, on_failure, report.note)
         destination.finish(report)
         report.written.append(self._path)
 
@@ -68,9 +72,10 @@ class Applying:
         return Collection(store, results, overwrite)
 
     def _result(self, image: Image, path: Path) -> Result:
-        source = Source(image.data, image.axes)
-        if self._epitome:
-            require_fit(source, self._epitome)
+        source = self._companions.source(image)
+        if self._model:
+            require_fit(source, self._model)
         origin = {"name": image.ref.name, "fingerprint": self._dataset.fingerprints[image.ref]}
+        origin |= self._companions.fingerprint(image)
         provenance = self._provenance | {"input": origin}
         return Result.of(self._task, str(image.ref), source, image.layout, path, provenance)

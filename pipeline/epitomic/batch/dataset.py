@@ -1,7 +1,9 @@
 """A job's inputs, opened once so that every step reads them in the same way."""
 
+import contextlib
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from epitomic.batch.report import Report
@@ -23,6 +25,21 @@ class Dataset:
     found: Found
     images: Sequence[Image]
     fingerprints: dict[ImageRef, str]
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(" ".join(self.fingerprints.values()).encode()).hexdigest()[:32]
+
+
+@contextlib.contextmanager
+def naming(name: object) -> Iterator[None]:
+    """Among thousands of files, an error is of no use without a name."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(f"{name}: "):
+            raise
+        raise InputError(f"{name}: {error}") from error
 
 
 def open_dataset(

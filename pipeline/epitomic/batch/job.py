@@ -10,10 +10,12 @@ from typing import Any
 from epitomic.datasets.refs import Location
 from epitomic.errors import InputError
 from epitomic.model.options import LearnOptions, Option, describe
-from epitomic.tasks.catalog import TASKS
-from epitomic.tasks.entry import NoOptions
+from epitomic.tasks.catalog import ENTRIES
+from epitomic.tasks.entry import Entry
 
 CONVERT = "convert"  # the one step that is no task: it stores the inputs as they are read
+_CONVERTING = Entry("Store images as they are read.", "", needs_model=False, kinds=())
+_MODELS = {"epitome": "an epitome", "labels": "a label model", "layers": "a layer model"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Learn:
 
 @dataclass(frozen=True)
 class Step:
-    """Apply one task of the catalog, or "convert", to every input."""
+    """One verb of the catalog, or "convert": a task for every input, or a model from them all."""
 
     verb: str
     output: Location
@@ -41,10 +43,26 @@ class Step:
         complete = _complete(options_of(self.verb), self.options, self.verb)
         object.__setattr__(self, "options", complete)
 
+    @property
+    def entry(self) -> Entry:
+        return _entry_of(self.verb)
+
+    @property
+    def described(self) -> list[Option]:
+        return describe(self.entry.options)
+
+    @property
+    def paths(self) -> dict[Option, str]:
+        """The options that name further images, where they are given."""
+        return {o: self.options[o.name] for o in self.described if o.reads and self.options[o.name]}
+
 
 @dataclass(frozen=True)
 class Job:
-    """Steps use the model that `learn` makes, or else `model`. All read the inputs in one way."""
+    """Models are made first. A step uses the last one of a kind that it takes, or else `model`.
+
+    All steps read the inputs in one way.
+    """
 
     inputs: Sequence[Location]
     steps: Sequence[Step] = ()
@@ -62,10 +80,23 @@ class Job:
             raise InputError(f"The job has no step; add one of {', '.join(['learn', *verbs()])}.")
         if self.learn and self.model:
             raise InputError("A job cannot both learn and have a model; to continue one, use init.")
-        for step in self.steps:
-            needy = step.verb != CONVERT and TASKS[step.verb].needs_model
-            if needy and not (self.learn or self.model):
-                raise InputError(f"{step.verb} needs an epitome; give a model, or a learn step.")
+        made = {"epitome"} if self.learn else set()
+        for step in (*self.makers, *self.tasks):
+            entry = step.entry
+            if entry.needs_model and not self.model and made.isdisjoint(entry.kinds):
+                wanted = " or ".join(_MODELS[kind] for kind in entry.kinds)
+                raise InputError(
+                    f"{step.verb} needs {wanted}; give a model, or a step to learn it."
+                )
+            made.add(entry.makes or "")
+
+    @property
+    def makers(self) -> list[Step]:
+        return [step for step in self.steps if step.entry.makes]
+
+    @property
+    def tasks(self) -> list[Step]:
+        return [step for step in self.steps if not step.entry.makes]
 
     @property
     def outputs(self) -> list[Location]:
@@ -73,12 +104,16 @@ class Job:
 
 
 def verbs() -> list[str]:
-    return [*TASKS, CONVERT]
+    return [*ENTRIES, CONVERT]
 
 
 def options_of(verb: str) -> type:
+    return _entry_of(verb).options
+
+
+def _entry_of(verb: str) -> Entry:
     require_known([verb], verbs(), "A job has no step")
-    return NoOptions if verb == CONVERT else TASKS[verb].options
+    return ENTRIES.get(verb, _CONVERTING)
 
 
 def require_known(names: Iterable[str], known: Sequence[str], complaint: str) -> None:
@@ -106,6 +141,7 @@ def _value(option: Option, value: Any) -> Any:
         if not isinstance(value, bool):
             raise InputError(f"{option.name} must be true or false, not {value!r}.")
         return value
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     text = value.strip() if isinstance(value, str) else json.dumps(value, default=str)
     if not option.choices:
         return option.parse(text)

@@ -46,6 +46,7 @@ def save_job(job: Job, path: Location) -> None:
         table["learn"] = _paths_of(job.learn, _LEARN_PATHS, folder) | changed
     for step in job.steps:
         own = _paths_of(step, ("output",), folder) | _changed(step.options, options_of(step.verb))
+        own |= {option.name: _portable(path, folder) for option, path in step.paths.items()}
         table[step.verb] = [*_listed(table[step.verb]), own] if step.verb in table else own
     with replacing(Path(path)) as partial:
         partial.write_text(tomli_w.dumps(table), "utf-8")
@@ -93,7 +94,12 @@ def _step(verb: str, table: Any, paths: tuple[str, ...], options: type, folder: 
     if "output" not in table:
         raise InputError(f"[{verb}] needs an output.")
     found = {key: _path(key, table[key], folder) for key in paths if key in table}
-    return found | {"options": {key: table[key] for key in names if key in table}}
+    given = {
+        each.name: _path(each.name, table[each.name], folder) if each.reads else table[each.name]
+        for each in describe(options)
+        if each.name in table
+    }
+    return found | {"options": given}
 
 
 def _typed(key: str, value: Any, kind: type) -> Any:

@@ -1,16 +1,13 @@
 """A job's learning step."""
 
-import contextlib
-import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from epitomic.batch.checkpoints import learn_resumably
-from epitomic.batch.dataset import Dataset
+from epitomic.batch.companions import paired
+from epitomic.batch.dataset import Dataset, naming
 from epitomic.batch.job import Learn
 from epitomic.batch.locks import beside
-from epitomic.batch.masks import masks_for
 from epitomic.batch.models import Model, save_model
 from epitomic.batch.pools import Pool
 from epitomic.batch.report import Report
@@ -43,7 +40,7 @@ class Learning:
         report: Report,
     ) -> None:
         self.path, self._report = local_path(step.output), report
-        self._options: dict[str, Any] = {**step.options, "init": init and init.epitome}
+        self._options: dict[str, Any] = {**step.options, "init": init and init.content}
         self._images = {str(image.ref): image for image in dataset.images}
         self._sources = _sources(dataset, masks, init)
         provenance = {
@@ -51,8 +48,8 @@ class Learning:
             "options": step.options,
             "init": init and init.id,
             "images": len(dataset.images),
-            "inputs": _digest(dataset),
-            "masks": masks and _digest(masks),
+            "inputs": dataset.digest,
+            "masks": masks and masks.digest,
         }
         self._record = make_record(provenance)
         self._found = record_at(self.path) or {}
@@ -107,36 +104,24 @@ class Learning:
 
 @dataclass(frozen=True)
 class _NamedSource(Source):
-    """Among thousands of files, an error is of no use without a name."""
-
     def require_patch(self, patch: Shape) -> None:
-        with _naming(self.array.source):
+        with naming(self.array.source):
             super().require_patch(patch)
-
-
-@contextlib.contextmanager
-def _naming(name: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        if str(error).startswith(f"{name}: "):
-            raise
-        raise InputError(f"{name}: {error}") from error
 
 
 def _sources(dataset: Dataset, masks: Dataset | None, init: Model | None) -> dict[str, Source]:
     sources: dict[str, Source] = {}
-    for image, mask in zip(dataset.images, masks_for(dataset, masks), strict=True):
-        with _naming(image.ref):
+    over = paired(dataset, masks, shared=True) if masks else {}
+    for image in dataset.images:
+        if masks and image.ref not in over:
+            raise InputError(f"No mask can be read under the name {image.ref.name}; add one.")
+        mask = over[image.ref].data if masks else None
+        with naming(image.ref):
             source = sources[str(image.ref)] = _NamedSource(image.data, image.axes, mask)
             require_alike([next(iter(sources.values())), source])
             if init:
-                require_fit(source, init.epitome)
+                require_fit(source, init.content)
     return sources
-
-
-def _digest(dataset: Dataset) -> str:
-    return hashlib.sha256(" ".join(dataset.fingerprints.values()).encode()).hexdigest()[:32]
 
 
 def _damage(image: Image) -> UnreadableError | None:

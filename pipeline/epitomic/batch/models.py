@@ -4,21 +4,21 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from epitomic.datasets.provenance import Json
 from epitomic.datasets.records import add_model_record
 from epitomic.datasets.refs import Location
 from epitomic.files import replacing
-from epitomic.model.epitome import Epitome
+from epitomic.model import fitting
 from epitomic.tasks.loading import load
 
 
 @dataclass(frozen=True)
 class Model:
-    """An epitome, and the digest of its file, by which results name it."""
+    """A model of any kind, and the digest of its file, by which results name it."""
 
-    epitome: Epitome
+    content: Any
     id: str
 
     @classmethod
@@ -27,10 +27,10 @@ class Model:
             return cls(load(path), f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}")
 
 
-def save_model(epitome: Epitome, path: Path, record: Json) -> None:
+def save_model(model: fitting.Model, path: Path, record: Json) -> None:
     """Save atomically, with a record of what made the model."""
     with replacing(path) as partial:
-        epitome.save(partial)
+        model.save(partial)
         add_model_record(partial, record)
         with partial.open("r+b") as file:
             os.fsync(file.fileno())

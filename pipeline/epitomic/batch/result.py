@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
 from math import prod
 from pathlib import Path
 from typing import Any, Self
@@ -11,16 +12,18 @@ import numpy as np
 
 from epitomic.batch.pools import Piece
 from epitomic.blocks.plan import Plan
-from epitomic.blocks.task import Output, Task
+from epitomic.blocks.task import Carried, Output, Task, note_of
 from epitomic.datasets.chunking import list_regions
 from epitomic.datasets.guard import STATE_PREFIX
 from epitomic.datasets.image_writer import ImageWriter
 from epitomic.datasets.layout import Layout, Region
 from epitomic.errors import InputError
+from epitomic.files import replacing
 from epitomic.model.axes import Shape
 from epitomic.model.source import Source
 
 _COPY = "image"
+_CARRIED = f"{STATE_PREFIX}-carried"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Result:
     writers: Mapping[str, ImageWriter]
     shape: Shape  # what the blocks cover
     block: Shape
+    is_sequential: bool = False
 
     @classmethod
     def of(
@@ -51,7 +55,7 @@ class Result:
             copy = ImageWriter(path, array.shape, array.dtype, layout, provenance=provenance)
             return cls(name, source, {_COPY: copy}, copy.shape, copy.block)
         plan, writers = Plan.of(task, source), {}
-        for at, (key, output) in enumerate(task.outputs.items()):
+        for at, (key, output) in enumerate(plan.task.outputs.items()):
             writers[key] = ImageWriter(
                 path / f"{key}.zarr" if at else path,
                 plan.with_values(output, plan.shape, plan.depth(output)),
@@ -60,7 +64,7 @@ class Result:
                 provenance={**provenance, "output": key},
                 block=plan.with_values(output, plan.block, plan.depth(output)),
             )
-        return cls(name, source, writers, plan.shape, plan.block)
+        return cls(name, source, writers, plan.shape, plan.block, plan.is_sequential)
 
     @property
     def main(self) -> ImageWriter:
@@ -84,10 +88,19 @@ class Result:
         for writer in self.writers.values():
             writer.create(overwrite=True)
 
-    def stages(self) -> list[list[Piece]]:
+    def prepare(self, task: Task | None) -> Any:
+        """Return the state that all blocks share."""
+        return task and Plan.of(task, self.source).prepared(self.source).state
+
+    def blocks(self) -> list[Region]:
+        return list_regions(self.shape, self.block)
+
+    def stages(self, state: Any) -> list[list[Piece]]:
         """Return all that follows `create`. A stage needs the whole of the one before."""
-        blocks = list_regions(self.shape, self.block)
-        stages: list[list[Piece]] = [[functools.partial(self._write, each) for each in blocks]]
+        runs = groupby(self.blocks(), lambda region: self.is_sequential and region[0].start)
+        stages: list[list[Piece]] = [
+            [functools.partial(self._write, state, each) for each in run] for _, run in runs
+        ]
         for level in range(1, self.main.levels):
             stages.append(
                 [
@@ -98,26 +111,43 @@ class Result:
             )
         return [*stages, [self._finish]]
 
-    def write_whole(self, task: Task | None) -> None:
-        """Do everything in one piece, which is cheaper for a small image."""
-        values = self._compute(task, tuple(slice(0, size) for size in self.shape))
+    def write_whole(self, task: Task | None) -> str:
+        """Do everything in one piece, which is cheaper for a small image. Return any note."""
+        state = self.prepare(task)
+        values = self._compute(task, state, self.blocks()[0], {})
         self.create()
         for name, writer in reversed(list(self.writers.items())):
             writer.write(values[name])
+        return note_of(state)
 
-    def _compute(self, task: Task | None, region: Region) -> Mapping[str, Any]:
+    def _compute(
+        self, task: Task | None, state: Any, region: Region, carried: Carried
+    ) -> Mapping[str, Any]:
         if task is None:
             return {_COPY: np.asarray(self.source.array[region])}
-        return Plan.of(task, self.source).read_and_compute(self.source, region)
+        return Plan.of(task, self.source, state).read_and_compute(self.source, region, carried)
 
-    def _write(self, region: Region, task: Task | None) -> None:
-        values = self._compute(task, region)
+    def _write(self, state: Any, region: Region, task: Task | None) -> None:
+        first, carried = region[0].start, {}
+        if self.is_sequential and first:
+            with np.load(self._carried_to(first, region)) as saved:
+                carried = dict(saved)
+        values = self._compute(task, state, region, carried)
         self._require_ours()
+        plan = task and Plan.of(task, self.source)
         for name, writer in self.writers.items():
-            own = region
-            if task is not None:
-                own = Plan.of(task, self.source).with_values(task.outputs[name], own, slice(None))
+            own = plan.with_values(plan.task.outputs[name], region, slice(None)) if plan else region
             writer[own] = values[name]
+        if self.is_sequential:
+            onwards = self._carried_to(region[0].stop, region)
+            with replacing(onwards) as partial, partial.open("wb") as file:
+                np.savez(file, **carried)
+            self._carried_to(first - self.block[0], region).unlink(missing_ok=True)
+
+    def _carried_to(self, frame: int, region: Region) -> Path:
+        """What a sequential task carries is kept on disk, so that it can be resumed anywhere."""
+        place = "-".join(map(str, [frame, *(part.start for part in region[1:])]))
+        return self.main.path / f"{_CARRIED}-{place}"
 
     def _halve(self, name: str, level: int, region: Region, task: Task | None) -> None:
         self._require_ours()
@@ -125,6 +155,8 @@ class Result:
 
     def _finish(self, task: Task | None) -> None:
         self._require_ours()
+        for path in self.main.path.glob(f"{_CARRIED}-*"):
+            path.unlink(missing_ok=True)
         for writer in reversed(list(self.writers.values())):  # the main one vouches for the rest
             writer.finish()
 
@@ -135,13 +167,15 @@ class Result:
 
 
 def _layout_of(output: Output, plan: Plan, layout: Layout) -> Layout:
-    """A value for each patch lies at the patch's centre, so that it overlays the image."""
+    """A value for each patch lies at the patch's centre, and finer pixels fill the coarse one."""
     plain = replace(layout, labels=output.is_labels, colors=output.colors)
     if output.is_image and plan.channel_axis is not None:
         own = plain
     else:
         own = plain.with_new_channels() if output.components else plain.without_channels()
     shrink = plan.with_values(output, plan.with_frames(plan.task.reach.shrink), 0)
-    translation = np.add(own.translation, np.multiply(own.scale, shrink) / 2)
+    zoom = np.array(plan.with_values(output, plan.zoom, 1))
+    translation = np.add(own.translation, np.multiply(own.scale, shrink + 1 / zoom - 1) / 2)
+    own = replace(own, scale=tuple((own.scale / zoom).tolist()))
     discrete = np.dtype(output.dtype).kind != "f" and not output.is_image
     return replace(own, translation=tuple(translation.tolist()), discrete=discrete)

@@ -2,16 +2,18 @@
 
 import itertools
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from epitomic.batch.applying import Applying
+from epitomic.batch.companions import Companions
 from epitomic.batch.dataset import Dataset, open_dataset
 from epitomic.batch.job import CONVERT, Job
 from epitomic.batch.learning import Learning
 from epitomic.batch.locks import locked
+from epitomic.batch.making import Making
 from epitomic.batch.models import Model
 from epitomic.batch.pools import Pool, Threads
 from epitomic.batch.report import Report
@@ -25,7 +27,10 @@ from epitomic.datasets.refs import Location
 from epitomic.datasets.write import is_single_file
 from epitomic.errors import InputError
 from epitomic.model.checks import count
+from epitomic.model.fitting import require_kind
 from epitomic.model.source import Source
+
+Checked = TypeVar("Checked")
 
 
 def run_job(
@@ -40,21 +45,38 @@ def run_job(
     report, opening = Report(), _pool(workers, scheduler)
     given = job.learn.init if job.learn else job.model
     model = Model.open(given) if given else None
+    _require_use(job, model)
     dataset, masks = _open_inputs(job, model, report)
+    makers, tasks = (
+        [Companions.open(s, job, dataset) for s in some] for some in (job.makers, job.tasks)
+    )
     found = [*dataset.found.images, *(masks.found.images if masks else ())]
+    found += [ref for each in (*makers, *tasks) for ref in each.refs]
     _check_places(job, dataset, [*found, given] if given else found)
+    models = [model] if model and job.model else []
+
+    def make(making: Learning | Making, kind: str | None) -> None:
+        if not making.is_current:
+            _check_ahead(tasks, kind, dataset, overwrite, report)
+        making.run(pool)
+        models.append(Model.open(making.path))
+
+    def checked(kind: Callable[..., Checked], each: Companions) -> Checked:
+        usable = [one for one in models if one.content.kind in each.step.entry.kinds]
+        if each.step.entry.needs_model and not usable:
+            require_kind(models[0].content, each.step.entry.kinds)
+        return kind(each, dataset, usable[-1] if usable else None, overwrite, report)
+
     with ExitStack() as stack:
         for output in job.outputs:
             stack.enter_context(locked(local_path(output)))
-        learning = job.learn and Learning(job.learn, dataset, masks, model, overwrite, report)
-        if learning and not learning.is_current:
-            _check_ahead(job, dataset, overwrite, report)
         pool = stack.enter_context(opening)
-        if learning:
-            learning.run(pool)
-            model = Model.open(learning.path)
-        for each in [Applying(step, dataset, model, overwrite, report) for step in job.steps]:
-            each.run(pool)
+        if job.learn:
+            make(Learning(job.learn, dataset, masks, model, overwrite, report), "epitome")
+        for each in makers:
+            make(checked(Making, each), each.step.entry.makes)
+        for applying in [checked(Applying, each) for each in tasks]:
+            applying.run(pool)
     return report
 
 
@@ -97,13 +119,21 @@ def _pool(workers: int | None, scheduler: str | None) -> AbstractContextManager[
     return open_cluster(None if scheduler else count("workers", workers, 1), scheduler)
 
 
+def _require_use(job: Job, model: Model | None) -> None:
+    """Refuse a model that no step takes."""
+    kinds = ["epitome"] if job.learn else [kind for step in job.steps for kind in step.entry.kinds]
+    if model:
+        require_kind(model.content, dict.fromkeys(kinds))
+
+
 def _open_inputs(job: Job, model: Model | None, report: Report) -> tuple[Dataset, Dataset | None]:
     mask = job.learn.mask if job.learn else None
-    ndim = model.epitome.spatial_ndim if model and job.spatial_ndim is None else job.spatial_ndim
+    ndim = model.content.spatial_ndim if model and job.spatial_ndim is None else job.spatial_ndim
+    named = [path for step in job.steps for path in step.paths.values()]
     dataset = open_dataset(
         job.inputs,
         report,
-        exclude=[each for each in (*job.outputs, job.model, mask) if each],
+        exclude=[each for each in (*job.outputs, job.model, mask, *named) if each],
         axes=job.axes,
         spatial_ndim=ndim,
         labels=job.labels,
@@ -111,19 +141,22 @@ def _open_inputs(job: Job, model: Model | None, report: Report) -> tuple[Dataset
     return dataset, open_dataset([mask], Report(), labels=True) if mask else None
 
 
-def _check_ahead(job: Job, dataset: Dataset, overwrite: bool, report: Report) -> None:
-    """Refuse before learning what would be refused after it."""
-    for step in job.steps:
-        if step.verb == CONVERT:
-            Applying(step, dataset, None, overwrite, report)
-        else:  # whatever is there came from another model
-            check_output(step.output, overwrite=overwrite)
+def _check_ahead(
+    tasks: list[Companions], kind: str | None, dataset: Dataset, overwrite: bool, report: Report
+) -> None:
+    """Refuse before making a kind of model what would be refused after it."""
+    for each in tasks:
+        if each.step.verb == CONVERT:
+            Applying(each, dataset, None, overwrite, report)
+        elif kind in each.step.entry.kinds:  # whatever is there came from another model
+            check_output(each.step.output, overwrite=overwrite)
 
 
 def _check_places(job: Job, dataset: Dataset, inputs: Inputs) -> None:
-    if job.learn and not is_model(job.learn.output):
-        raise InputError(f"Cannot write {job.learn.output}; end the name in {MODEL_SUFFIX}.")
-    for step in job.steps:
+    for maker in filter(None, (job.learn, *job.makers)):
+        if not is_model(maker.output):
+            raise InputError(f"Cannot write {maker.output}; end the name in {MODEL_SUFFIX}.")
+    for step in job.tasks:
         if is_single_file(local_path(step.output)) and dataset.found.is_collection:
             raise InputError(f"{step.output} cannot hold a collection; end the name in .zarr.")
     for one, other in itertools.permutations(job.outputs, 2):

@@ -8,7 +8,7 @@ from typing import Any
 
 from epitomic.batch.pools import Piece, Pool
 from epitomic.batch.result import Result
-from epitomic.blocks.task import Task
+from epitomic.blocks.task import Task, note_of
 from epitomic.errors import InputError
 from epitomic.progress import report as progress
 
@@ -19,11 +19,15 @@ _BLOCKS_SHARE = 0.95  # of a large image's work; the rest is its pyramid
 
 
 def write_results(
-    task: Task | None, results: Sequence[Result], pool: Pool, on_failure: Failure | None = None
+    task: Task | None,
+    results: Sequence[Result],
+    pool: Pool,
+    on_failure: Failure | None = None,
+    on_note: Callable[[str], object] = str,
 ) -> None:
     """Write or resume each result. With `on_failure`, the others go on when an input fails."""
     activity = task.activity if task else "Converting"
-    queue = _Queue(results, on_failure)
+    queue = _Queue(task, results, on_failure, on_note)
     running: dict[Future[Any], tuple[_Underway, int]] = {}
     with pool.serving(task) as submit:
         while True:
@@ -39,16 +43,16 @@ def write_results(
 class _Underway:
     """One result's pieces, numbered through its stages, less those that its journal has."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, state: Any) -> None:
         self.result, self.failed, self.left = result, False, 0
-        stages = [[result.write_whole]] if result.is_small else result.stages()
+        stages = [[result.write_whole]] if result.is_small else result.stages(state)
         done = b"" if result.is_small else self._resume()
         numbers = itertools.count()
         numbered = [[(next(numbers), piece) for piece in stage] for stage in stages]
         self.stages = deque(
             [(n, p) for n, p in each if not any(done[n : n + 1])] for each in numbered
         )
-        self._blocks, self._pieces = len(stages[0]), next(numbers)
+        self._blocks, self._pieces = len(result.blocks()), next(numbers)
         self.resumed = sum(self.worth(number) for number, flag in enumerate(done) if flag)
 
     def worth(self, number: int) -> float:
@@ -77,8 +81,15 @@ class _Underway:
 class _Queue:
     """Gives out the pieces that can run now, and begins another result only for want of any."""
 
-    def __init__(self, results: Sequence[Result], on_failure: Failure | None) -> None:
-        self._waiting, self._on_failure = deque(results), on_failure
+    def __init__(
+        self,
+        task: Task | None,
+        results: Sequence[Result],
+        on_failure: Failure | None,
+        on_note: Callable[[str], object],
+    ) -> None:
+        self._task, self._waiting = task, deque(results)
+        self._on_failure, self._on_note = on_failure, on_note
         self._ready: deque[tuple[_Underway, int, Piece]] = deque()
         self._total, self._done = sum(result.size for result in results), 0.0
 
@@ -89,25 +100,42 @@ class _Queue:
     def __iter__(self) -> Iterator[tuple["_Underway", int, Piece]]:
         while self._ready or self._waiting:
             if not self._ready:
-                image = _Underway(self._waiting.popleft())
-                self._done += image.resumed
-                self._advance(image)
+                self._begin(self._waiting.popleft())
             elif not (entry := self._ready.popleft())[0].failed:
                 yield entry
 
     def settle(self, image: _Underway, number: int, future: Future[Any]) -> None:
         try:
-            future.result()
+            self._tell(image.result, future.result())
         except InputError as error:
-            if not self._on_failure:
-                raise
+            self._fail(image.result, error)
             image.failed = True
-            self._on_failure(image.result.name, error)
         else:
             image.record(number)
             image.left -= 1
             self._advance(image)
         self._done += image.worth(number)
+
+    def _begin(self, result: Result) -> None:
+        try:
+            state = None if result.is_small else result.prepare(self._task)
+        except InputError as error:
+            self._fail(result, error)
+            self._done += result.size
+            return
+        self._tell(result, note_of(state))
+        image = _Underway(result, state)
+        self._done += image.resumed
+        self._advance(image)
+
+    def _tell(self, result: Result, note: str | None) -> None:
+        if note:
+            self._on_note(f"{result.name}: {note}")
+
+    def _fail(self, result: Result, error: InputError) -> None:
+        if not self._on_failure:
+            raise error
+        self._on_failure(result.name, error)
 
     def _advance(self, image: _Underway) -> None:
         """Later stages go first, so that results are finished one after another."""

@@ -111,3 +111,8 @@ class Task(ABC):
         With `Reach.frames`, values and outputs have a first axis of frames, even for one image;
         the outputs have only `Tile.own_frames`.
         """
+
+
+def note_of(state: Any) -> str:
+    """Return the sentence that a prepared state has for the user, if it has one."""
+    return str(getattr(state, "note", None) or "")

@@ -20,6 +20,7 @@ Output = Annotated[
 ]
 ModelOutput = Annotated[str, _flag("The .epitome file to write.", "PATH", "--output", "-o")]
 Model = Annotated[str | None, _flag("An .epitome file.", "PATH", "--model", "-m")]
+ModelFile = Annotated[str, typer.Argument(metavar="M.epitome")]
 Init = Annotated[str | None, _flag("An .epitome file to continue from.", "PATH")]
 Mask = Annotated[
     str | None,
@@ -44,10 +45,11 @@ def flags_for(options: type) -> list[inspect.Parameter]:
 def _parameter(option: Option) -> inspect.Parameter:
     """Values stay text: a job checks them, in the same way as those of a job file."""
     default = "" if option.default is None else f" Default: {option.default}."
+    kind = "PATH" if option.reads else "VALUE"
     if option.is_switch:
         annotation: Any = Annotated[bool, typer.Option(help=option.help)]
     else:
-        flag = _flag(option.help + default, "|".join(option.choices) or "VALUE")
+        flag = _flag(option.help + default, "|".join(option.choices) or kind)
         annotation = Annotated[str | None, flag]
     start = option.default if option.is_switch else None
     return inspect.Parameter(

@@ -1,5 +1,6 @@
 """The commands that are jobs: learn, convert, run, and one for each task in the catalog."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ from epitomic.batch.job import CONVERT, Job, Learn, Step
 from epitomic.cli import flags
 from epitomic.cli.console import say, showing_progress, warn
 from epitomic.errors import InputError
-from epitomic.tasks.entry import NoOptions
+from epitomic.tasks.entry import Entry, NoOptions
 
 
 def learn(
@@ -29,7 +30,7 @@ def learn(
     return Job(inputs, learn=step, axes=axes, spatial_ndim=spatial_ndim, labels=labels)
 
 
-def task(
+def _step(
     verb: str,
     inputs: flags.Inputs,
     output: flags.Output,
@@ -56,6 +57,18 @@ def convert(
 def run(path: Annotated[str, typer.Argument(metavar="JOB.toml")]) -> Job:
     """Run or resume a job file, which chains learning and tasks."""
     return batch.load_job(path)
+
+
+def step_command(verb: str, entry: Entry) -> Callable[..., None]:
+    """Return the command of a verb in the catalog."""
+    make_job = functools.partial(_step, verb)
+    own = dict(inspect.signature(make_job).parameters)
+    if entry.makes:
+        own["output"] = own["output"].replace(annotation=flags.ModelOutput)
+    if not entry.kinds:
+        del own["model"]
+    vars(make_job)["__signature__"] = inspect.Signature(list(own.values()))
+    return as_command(make_job, entry.options)
 
 
 def as_command(make_job: Callable[..., Job], options: type = NoOptions) -> Callable[..., None]:

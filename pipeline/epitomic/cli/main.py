@@ -1,6 +1,5 @@
 """The `epitomic` command. Nothing heavy is imported until a command runs."""
 
-import functools
 import logging
 import sys
 from collections.abc import Callable
@@ -9,11 +8,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from epitomic.cli import flags, jobs
+from epitomic.cli import flags, jobs, retrieval, segmentation
 from epitomic.cli.console import warn
 from epitomic.errors import InputError
 from epitomic.model.options import LearnOptions, Option, Size
-from epitomic.tasks.catalog import TASKS
+from epitomic.tasks.catalog import ENTRIES
 
 _SHAPE = Option("shape", Size, None, "--shape", "The size, such as 512 or 300,400.", False)
 
@@ -56,7 +55,7 @@ def info(
 
 
 def sample(
-    model: Annotated[str, typer.Argument(metavar="M.epitome")],
+    model: flags.ModelFile,
     output: flags.Output,
     shape: Annotated[str, typer.Option(metavar="VALUE", help=_SHAPE.help)],
     noise: Annotated[bool, typer.Option("--noise", help="Draw each pixel's noise too.")] = False,
@@ -69,6 +68,13 @@ def sample(
     write_sample(
         model, output, overwrite=overwrite, shape=_SHAPE.parse(shape), noise=noise, rng=rng
     )
+
+
+def mean(model: flags.ModelFile, output: flags.Output, overwrite: flags.Overwrite = False) -> None:
+    """Write an epitome's mean as an image, to look at or paint on."""
+    from epitomic.cli.sample import write_mean
+
+    write_mean(model, output, overwrite=overwrite)
 
 
 def demo() -> None:
@@ -102,12 +108,21 @@ def make_app() -> typer.Typer:
         made.command(name, help=help, short_help=help)(command)
 
     add("learn", jobs.learn.__doc__, jobs.as_command(jobs.learn, LearnOptions))
-    for verb, entry in TASKS.items():
-        add(verb, entry.help, jobs.as_command(functools.partial(jobs.task, verb), entry.options))
+    for verb, entry in ENTRIES.items():
+        add(verb, entry.help, jobs.step_command(verb, entry))
     for make_job in (jobs.run, jobs.convert):
         add(make_job.__name__, make_job.__doc__, jobs.as_command(make_job))
-    for command in (sample, info, view, demo):
-        add(command.__name__, command.__doc__, command)
+    commands: list[Any] = [
+        *segmentation.COMMANDS,
+        *retrieval.COMMANDS,
+        sample,
+        mean,
+        info,
+        view,
+        demo,
+    ]
+    for command in commands:
+        add(command.__name__.replace("_", "-"), command.__doc__, command)
     return made
 
 

@@ -1,4 +1,4 @@
-"""`epitomic sample`."""
+"""`epitomic sample` and `epitomic mean`: pictures from an epitome alone."""
 
 from typing import Any
 
@@ -8,12 +8,30 @@ import epitomic as ep
 from epitomic.cli.console import say, showing_progress, warn
 from epitomic.datasets.layout import Layout
 from epitomic.datasets.write import write_image
+from epitomic.kernels.arrays import Array
+from epitomic.model.fitting import require_kind
 
 
 def write_sample(model: str, output: str, *, overwrite: bool, **options: Any) -> None:
     epitome = ep.load(model)
+    require_kind(epitome, ["epitome"])
     with showing_progress():
         image = ep.sample(epitome, **options)
+    _write(
+        image, epitome, output, overwrite, {"task": "sample", "model": model, "options": options}
+    )
+
+
+def write_mean(model: str, output: str, *, overwrite: bool) -> None:
+    loaded = ep.load(model)
+    epitome = loaded if loaded.kind == "epitome" else loaded.epitome
+    mean = epitome.mean.astype(np.float32)
+    _write(mean, epitome, output, overwrite, {"task": "mean", "model": model})
+
+
+def _write(
+    image: Array, epitome: ep.Epitome, output: str, overwrite: bool, provenance: dict[str, Any]
+) -> None:
     letters = "ZYX"[-epitome.spatial_ndim :] + "C" * (image.ndim - epitome.spatial_ndim)
     # A model does not record its images' type, so a PNG gets the one that its values suit.
     depth = None if epitome.mean.max() < 2 else np.uint8 if epitome.mean.max() < 256 else np.uint16
@@ -21,9 +39,9 @@ def write_sample(model: str, output: str, *, overwrite: bool, **options: Any) ->
         output,
         image,
         Layout(letters, rgb=image.shape[epitome.spatial_ndim :] == (3,)),
-        provenance={"task": "sample", "model": model, "options": options},
+        provenance=provenance,
         source_dtype=depth,
-        inputs=[model],
+        inputs=[provenance["model"]],
         overwrite=overwrite,
     )
     for note in notes:

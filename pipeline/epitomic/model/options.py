@@ -18,9 +18,10 @@ MeasurementName = Literal["raw", "gradient", "edges"]
 DensityName = Literal["auto", "gaussian", "poisson", "categorical"]
 
 
-# An option may be the path of images. A job hands "marks" on as `Source.marks`, pairing those of a
-# folder with the inputs by name, and "images" as the option's value: a list of sources.
-Reads = Literal["marks", "images"]
+# An option may be the path of images. A job hands "marks" on as `Source.marks`, pairing them with
+# the inputs by name; a "mask" likewise, but one file serves all inputs; and "images" as the
+# option's value, a list of sources.
+Reads = Literal["marks", "mask", "images"]
 
 
 def option(
