@@ -1,0 +1,130 @@
+"""For some patches of a block, the most alike patches nearby in space and time."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from epitomic.kernels.arrays import LANES, Array, flat, scratch
+from epitomic.kernels.jit import kernel, step
+from epitomic.kernels.simd import at, fma, load, maximum, minimum, put, splat, store, total
+from epitomic.kernels.threads import parallel_map, split
+
+Quad = tuple[int, int, int, int]  # (frame, z, y, x)
+
+_FAR = 1e30
+_BOUNDS = (1e-6, 1e18)  # of the distances that are told apart
+_HALVINGS = 18
+_MOST_PARTS = 16
+
+
+class _Search(NamedTuple):
+    values: Array
+    offsets: Array  # of each value within a patch
+    shape: Quad
+    corners: Quad  # how many patches fit along each axis
+    radius: Quad
+    beyond: Array  # for each x, `_FAR` if no patch starts there
+    starts: Array  # of each vector of candidates
+    distances: Array
+
+
+def find_groups(guide: Array, patch: Quad, leaders: Array, radius: Quad, size: int) -> Array:
+    """Return (leader, member) flat corners in a (channel, frame, z, y, x) guide, leader first.
+
+    There are fewer than `size` members if a leader in a corner has fewer within `radius`.
+    """
+    shape = guide.shape[1:]
+    corners = tuple(int(n) for n in np.subtract(shape, patch) + 1)
+    size = min(size, prod(np.minimum(corners, np.add(radius, 1))))
+    within = np.indices((len(guide), *patch)).reshape(5, -1)
+    offsets = np.ravel_multi_index(tuple(within), guide.shape)
+    most = prod(2 * each + 1 for each in radius[:3]) * -(-2 * radius[3] // LANES) + 4
+    values, members = flat(guide, LANES), np.empty((len(leaders), size), np.intp)
+    beyond = flat(_FAR * (np.arange(shape[3] + 2 * radius[3] + LANES) >= corners[3]))
+
+    def find(part: slice) -> None:
+        room = np.zeros(most, np.intp), scratch(most * LANES)
+        search = _Search(values, offsets, shape, corners, radius, beyond, *room)  # type: ignore[arg-type]
+        _find(search, leaders[part], members[part])
+
+    list(parallel_map(find, split(len(leaders), _MOST_PARTS)))
+    return members
+
+
+@step
+def _near(search: _Search, axis: int, index: int) -> range:
+    radius = search.radius[axis]
+    return range(max(0, index - radius), min(search.corners[axis], index + radius + 1))
+
+
+@step
+def _list_candidates(search: _Search, leader: int) -> int:
+    """Set the starts, with distances that rule out lanes past the end, and return their number."""
+    _, depth, height, width = search.shape
+    row, count, span = leader // width, 0, 2 * search.radius[3]
+    left = max(0, min(leader % width - search.radius[3], search.corners[3] - span))
+    for t in _near(search, 0, row // (height * depth)):
+        for z in _near(search, 1, row // height % depth):
+            for y in _near(search, 2, row % height):
+                for x in range(left, min(left + span, search.corners[3]), LANES):
+                    put(search.starts, count, ((t * depth + z) * height + y) * width + x)
+                    store(search.distances, count * LANES, load(search.beyond, x))
+                    count += 1
+    return count
+
+
+@step
+def _measure(search: _Search, leader: int, count: int) -> None:
+    """Add up squared differences, four vectors at once, which hides each one's latency."""
+    values, distances, starts = search.values, search.distances, search.starts
+    for i in range(0, count, 4):
+        a, b = load(distances, i * LANES), load(distances, (i + 1) * LANES)
+        c, d = load(distances, (i + 2) * LANES), load(distances, (i + 3) * LANES)
+        p, q, r, s = at(starts, i), at(starts, i + 1), at(starts, i + 2), at(starts, i + 3)
+        for j in range(len(search.offsets)):
+            offset = at(search.offsets, j)
+            own = splat(at(values, leader + offset))
+            e, f = load(values, p + offset) - own, load(values, q + offset) - own
+            g, h = load(values, r + offset) - own, load(values, s + offset) - own
+            a, b, c, d = fma(e, e, a), fma(f, f, b), fma(g, g, c), fma(h, h, d)
+        store(distances, i * LANES, a)
+        store(distances, (i + 1) * LANES, b)
+        store(distances, (i + 2) * LANES, c)
+        store(distances, (i + 3) * LANES, d)
+
+
+@step
+def _cutoff(distances: Array, count: int, wanted: int) -> float:
+    """Return a distance within which are the wanted number, or a few more: quicker than sorting."""
+    low, high = _BOUNDS
+    for _ in range(_HALVINGS):
+        middle, within = np.sqrt(low * high), splat(0.0)
+        for i in range(count):
+            sign = (splat(middle) - load(distances, i * LANES)) * splat(1e7 / middle)
+            within = within + minimum(maximum(sign, splat(0.0)), splat(1.0))
+        if total(within) < wanted:
+            low = middle
+        else:
+            high = middle
+            if total(within) <= wanted + 1:
+                break
+    return high
+
+
+@kernel
+def _find(search: _Search, leaders: Array, members: Array) -> None:
+    size = members.shape[1]
+    for group in range(len(leaders)):
+        leader, found = at(leaders, group), 1
+        count = _list_candidates(search, leader)
+        _measure(search, leader, count)
+        cutoff = _cutoff(search.distances, count, size)
+        for i in range(size):
+            put(members, group * size + i, leader)
+        for i in range(count * LANES):
+            if at(search.distances, i) <= cutoff and found < size:
+                corner = at(search.starts, i // LANES) + i % LANES
+                if corner != leader:
+                    put(members, group * size + found, corner)
+                    found += 1

@@ -1,0 +1,146 @@
+"""`denoise`: an epitome's first estimate, refined among alike patches nearby."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike as Numbers
+from scipy.ndimage import uniform_filter
+from threadpoolctl import threadpool_limits
+
+from epitomic.blocks.task import Output, Reach, Task, Tile
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
+from epitomic.model.checks import count, generator
+from epitomic.model.epitome import Epitome
+from epitomic.model.fitting import require_fit, sources_for
+from epitomic.model.source import ArrayLike, Source
+from epitomic.tasks.common import run_each
+from epitomic.tasks.denoising.noise import Noise, block_for, checked_sigma, measure_noise, sample_of
+from epitomic.tasks.denoising.pilot import Pilot, adapt_epitome, learn_epitome
+from epitomic.tasks.denoising.refining import refine
+from epitomic.tasks.denoising.stabiliser import Stabiliser
+
+_HALO = {1: 256, 2: 16, 3: 6}
+_TILE = {1: (16384,), 2: (512, 512), 3: (64, 128, 128)}
+_RUN, _NEIGHBOURS = {1: 16, 2: 16, 3: 4}, {1: 3, 2: 3, 3: 1}  # frames in a tile, and around it
+_TILE_VALUES = 2**21
+_LEVELLING = {1: 512, 2: 33, 3: 11}  # the side over which the mean is kept
+_MOST_REMOVED = 6.0  # standard deviations; any more is not noise
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What all tiles and frames of an image share. Without noise there is nothing to do."""
+
+    noise: Noise
+    stabiliser: Stabiliser | None = None
+    pilot: Pilot | None = None
+
+    @property
+    def note(self) -> str:
+        return self.noise.describe()
+
+
+class DenoiseTask(Task):
+    activity = "Denoising"
+
+    def __init__(self, epitome: Epitome | None, sigma: Numbers | None = None, rng: int = 0) -> None:
+        if epitome is not None:
+            require_intensities(epitome)
+        self._epitome, self._sigma, self._seed = epitome, checked_sigma(sigma), count("rng", rng, 0)
+        self._ndim = 2
+        self.outputs: Mapping[str, Output] = {"denoised": Output("float32", is_image=True)}
+
+    def fit(self, source: Source) -> Self:
+        if self._epitome is not None:
+            require_fit(source, self._epitome)
+        block_for(source)
+        ndim = len(source.space)
+        run, tile = min(_RUN[ndim], *source.frames[:1] or (1,)), np.array(_TILE[ndim])
+        while np.minimum(tile, source.space).prod() * run * source.channels > _TILE_VALUES and (
+            tile.max() > 4 * _HALO[ndim]
+        ):
+            tile[tile.argmax()] //= 2
+        frames, sides = (_NEIGHBOURS[ndim],) * 2, tuple(tile.tolist())
+        reach = Reach.around(_HALO[ndim], ndim, tile=sides, frames=frames, run=_RUN[ndim])
+        return self.but(reach=reach, _ndim=ndim)
+
+    def prepare(self, source: Source) -> Prepared:
+        rng, block, measured = generator(self._seed), block_for(source), self._sigma is None
+        tiles = sample_of(source, rng)
+        with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
+            noise = measure_noise(tiles, source) if measured else Noise.white(self._sigma, source)
+            if not noise.sigma.any():
+                return Prepared(noise)
+            stabiliser = Stabiliser.fit(noise, tiles, block, measured=measured)
+            tiles = np.where(np.isnan(tiles[..., :1]), np.nan, stabiliser.forward(tiles))
+            if self._epitome is None:
+                epitome = learn_epitome(tiles, block, self._ndim, rng)
+            else:
+                epitome = adapt_epitome(self._epitome, stabiliser, block)
+            return Prepared(noise, stabiliser, Pilot.fit(epitome, tiles, rng))
+
+    def apply(self, tile: Tile) -> Mapping[str, Array]:
+        stabiliser, pilot, own = tile.state.stabiliser, tile.state.pilot, tile.own_frames
+        result = tile.values[own].copy()
+        if stabiliser is not None:
+            noisy = stabiliser.forward(tile.values)
+            first = np.stack(list(parallel_map(pilot.estimate, noisy)))
+            removed = (noisy - refine(noisy, first, self._ndim))[own]
+            clean = stabiliser.backward(noisy[own] - removed.clip(-_MOST_REMOVED, _MOST_REMOVED))
+            result[..., stabiliser.noisy] = self._levelled(clean, result[..., stabiliser.noisy])
+        return {"denoised": result}
+
+    def _levelled(self, clean: Array, noisy: Array) -> Array:
+        """Give each neighbourhood of each frame its mean back, and leave missing pixels missing."""
+        size = (1, *(1,) * (3 - self._ndim), *(_LEVELLING[self._ndim],) * self._ndim, 1)
+        lost = uniform_filter(uniform_filter(np.nan_to_num(noisy - clean), size), size)
+        return np.where(np.isnan(noisy), np.nan, clean + lost)
+
+
+def require_intensities(epitome: Epitome) -> None:
+    """Refuse an epitome whose pixels are not an image's."""
+    if epitome.measurement.name != "raw" or epitome.density.name == "categorical":
+        raise InputError(
+            "The epitome describes gradients, edges or labels; pass one of raw intensities."
+        )
+
+
+def denoise(
+    image: ArrayLike,
+    epitome: Epitome | None = None,
+    *,
+    sigma: Numbers | None = None,
+    channel_axis: int | None = None,
+    spatial_ndim: int | None = None,
+    rng: int = 0,
+) -> ArrayLike:
+    """Return an image, volume or time-lapse without its noise: float32, in its own units.
+
+    Parameters
+    ----------
+    image
+        Axes, lists and lazy arrays are as in `match`. All frames share one epitome, and each
+        draws on its neighbours along the first frame axis. Missing pixels stay NaN.
+    epitome
+        One of similar images, clean or noisy. By default it is learned from the image.
+    sigma
+        The standard deviation of the noise, or one for each channel. By default it is measured, as
+        by `estimate_noise`, and may then depend on the intensity and be correlated.
+    rng
+        The seed. The same seed gives the same result, whatever the chunks and cores.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> clean = data.brick()[:96, :96]
+    >>> noisy = np.random.default_rng(0).normal(clean, 20)
+    >>> bool((denoise(noisy) - clean).std() < 7)
+    True
+    """
+    sources = sources_for(epitome, image, channel_axis, spatial_ndim, optional=True)
+    return run_each(DenoiseTask(epitome, sigma, rng), image, sources, itemgetter("denoised"))

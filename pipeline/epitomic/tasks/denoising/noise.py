@@ -1,0 +1,183 @@
+"""`estimate_noise`: how strong an image's noise is at each intensity, and how correlated."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike as Numbers
+from scipy.optimize import least_squares
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.model.pages import Pages
+from epitomic.model.sampling import draw_sample
+from epitomic.model.source import ArrayLike, Source, is_collection, open_sources
+from epitomic.tasks.denoising.spectra import Reading, Spectra
+
+_BLOCK = {1: (32,), 2: (8, 8), 3: (4, 4, 4)}
+_FEWEST_PIXELS = 16  # in a block
+_MOST_CHANNELS = 256
+_PATCHES = (2**16, 2**18)  # in a sample of many channels, and of one
+_BANDS = 8  # of intensity: so many of equal width, cut again into so many of equal count
+_FEWEST_BLOCKS = 48  # in a band
+_CONVINCING = 6.0  # how much better growing noise must fit than constant noise
+_SLIGHT = 1.5  # a smaller growth of the variance is ignored
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Noise whose variance grows in step with the intensity, as that of counted photons does.
+
+    Attributes
+    ----------
+    sigma
+        Its standard deviation over the whole image.
+    floor, dark, gain
+        Its variance is `floor` up to the intensity `dark`, and grows by `gain` for each unit above.
+    correlation
+        That of the noise in neighbouring pixels, along each spatial axis.
+
+    All but `correlation` have one value for each channel, in the image's units.
+    """
+
+    sigma: Array
+    floor: Array
+    dark: Array
+    gain: Array
+    correlation: Array
+
+    @classmethod
+    def white(cls, sigma: Numbers, source: Source) -> "Noise":
+        """Return noise that is the same everywhere, and independent."""
+        if np.size(sigma) not in (1, source.channels):
+            raise InputError(
+                f"sigma has {np.size(sigma)} values for {source.channels} channel(s); "
+                "give one, or one for each channel."
+            )
+        each = np.full(source.channels, np.ravel(sigma), float)
+        return cls(each, each**2, 0 * each, 0 * each, np.zeros(len(source.space)))
+
+    def variance(self, intensity: Numbers) -> Array:
+        """Return the variance at some intensities, which have any channels last."""
+        return np.asarray(self.floor + self.gain * np.maximum(intensity - self.dark, 0))
+
+    def describe(self) -> str:
+        """Return one sentence about it."""
+        if not self.sigma.any():
+            return "No noise was found."
+        ends = dict.fromkeys(f"{float(f'{x:.3g}'):g}" for x in (self.sigma.min(), self.sigma.max()))
+        traits = [f"The noise has a standard deviation of {' to '.join(ends)}"]
+        if self.gain.any():
+            traits.append("is stronger where the image is brighter")
+        if self.correlation.any():
+            traits.append(f"is correlated between neighbours ({self.correlation.max():.2f})")
+        return ", and ".join(traits) + "."
+
+
+def checked_sigma(sigma: Numbers | None) -> Array | None:
+    """Return the noise levels that a user gave, if any."""
+    if sigma is None:
+        return None
+    levels = np.asarray(sigma)
+    if levels.dtype.kind not in "iuf" or not ((levels >= 0) & (levels < 1e30)).all():
+        raise InputError(f"sigma must be a number from 0 up, or one a channel, not {sigma!r}.")
+    return levels.astype(float)
+
+
+def block_for(source: Source) -> Triple:
+    """Return the size of the blocks to measure and match, or refuse an image that has none."""
+    block = triple(tuple(np.minimum(_BLOCK[len(source.space)], source.space)))
+    if prod(block) < _FEWEST_PIXELS:
+        raise InputError(
+            f"An image of size {source.space} is too small to tell its noise from its content; "
+            "check how its axes are read."
+        )
+    if source.channels > _MOST_CHANNELS:
+        raise InputError(
+            f"The image reads as {source.channels} channels, and at most {_MOST_CHANNELS} can be "
+            "denoised together; check how its axes are read."
+        )
+    return block
+
+
+def sample_of(source: Source, rng: np.random.Generator) -> Array:
+    """Return (tile, z, y, x, channel) tiles from all over an image, NaN past its edges."""
+    pages = Pages([source], block_for(source)[-len(source.space) :])
+    count = max(_PATCHES[0], _PATCHES[1] // -(-source.channels // 3))
+    return draw_sample(pages, count, (1, 1, 1), rng).tiles
+
+
+def noise_of(source: Source, sigma: Array | None = None) -> Noise:
+    """Return white noise of a given level, or else what an image has."""
+    if sigma is not None:
+        return Noise.white(sigma, source)
+    return measure_noise(sample_of(source, np.random.default_rng(0)), source)
+
+
+def measure_noise(tiles: Array, source: Source) -> Noise:
+    """Return the noise in a sample of an image."""
+    channels = np.moveaxis(tiles, -1, 0)
+    spectra = [Spectra.of(channel, block_for(source)) for channel in channels]
+    correlations = [each.correlation() for each in spectra if len(each.means)]
+    correlation = np.median(correlations or [np.zeros(3)], axis=0)
+    floor, dark, gain = np.transpose([_growth(each, correlation) for each in spectra])
+    above = np.nanmean(np.maximum(tiles - dark, 0), (0, 1, 2, 3))
+    sigma = np.sqrt(floor + gain * above)
+    return Noise(sigma, floor, dark, gain, correlation[-len(source.space) :])
+
+
+def _growth(spectra: Spectra, correlation: Array) -> tuple[float, float, float]:
+    """Return one channel's floor, dark level and gain."""
+    if not len(spectra.means):
+        return 0.0, 0.0, 0.0
+    readings = [spectra.only(band).reading(correlation) for band in _bands(spectra.means)]
+    level = np.array([reading.level for reading in readings])
+    rise = (level - level[0]) / (np.ptp(level) or 1.0)
+    (constant,), constant_cost = _fit(np.ones((len(rise), 1)), readings)
+    (low, high), cost = _fit(np.stack([1 - rise, rise], 1), readings)
+    if constant_cost - cost < _CONVINCING or high < _SLIGHT * low:
+        return constant, level[0], 0.0
+    return low, level[0], (high - low) / np.ptp(level)
+
+
+def _bands(means: Array) -> list[Array]:
+    """Return the blocks in each band of intensity, such that rare bright ones get their own."""
+    order = means.argsort(kind="stable")
+    widths = np.searchsorted(means[order], np.linspace(means.min(), means.max(), _BANDS + 1))
+    cuts = [0]
+    for cut in np.union1d(widths, np.arange(_BANDS) * len(means) // _BANDS):
+        if cuts[-1] + _FEWEST_BLOCKS <= cut <= len(means) - _FEWEST_BLOCKS:
+            cuts.append(cut)
+    return np.split(order, cuts[1:])
+
+
+def _fit(shares: Array, readings: list[Reading]) -> tuple[Array, float]:
+    """Return the variances whose blend fits best, unmoved by clipped bands, and the misfit."""
+    _, variance, error = np.transpose(readings)
+    unit = np.exp(np.average(np.log(variance), weights=error**-2))
+    fit = least_squares(
+        lambda logs: np.log(shares @ np.exp(logs) * unit / variance) / error,
+        np.zeros(shares.shape[1]),
+        bounds=(-30, 30),
+        loss="soft_l1",
+    )
+    return np.exp(fit.x) * unit, fit.cost
+
+
+def estimate_noise(
+    image: ArrayLike, *, channel_axis: int | None = None, spatial_ndim: int | None = None
+) -> Any:
+    """Return the `Noise` of an image or stack, or a list of them for a list of images.
+
+    It is measured in the flattest blocks at each intensity. Axes are read as in `learn`.
+
+    Examples
+    --------
+    >>> noisy = np.random.default_rng(0).normal(100, 5, (256, 256))
+    >>> estimate_noise(noisy).sigma.round().tolist()
+    [5.0]
+    """
+    sources = open_sources(image, None, channel_axis, spatial_ndim)
+    found = [noise_of(source) for source in sources]
+    return found if is_collection(image) else found[0]

@@ -1,0 +1,168 @@
+"""The first estimate: each patch is filtered by what all patches in its part of the epitome share.
+
+An epitome's own pixels hold only what many patches have in common, so its windows are sorted into
+classes, and each class learns the full covariance of the patches that match it, from every frame.
+"""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.kernels.denoise_algebra import product
+from epitomic.model.axes import Axes
+from epitomic.model.epitome import Epitome
+from epitomic.model.learn import learn
+from epitomic.model.matcher import QUICK, Matcher, matcher_of
+from epitomic.model.scoring import Block
+from epitomic.model.source import Source
+from epitomic.progress import report
+from epitomic.tasks.denoising.spectra import patches_of
+from epitomic.tasks.denoising.stabiliser import Stabiliser
+
+GUIDES = 3  # patches are compared in this many leading components
+
+_SHAPE = {1: 1024, 2: 48, 3: 14}
+_ITERATIONS = 4
+_MOST_CLASSES = 64
+_PATCHES_PER_CLASS = 256  # at least, on average
+_PATCHES_TO_LEARN = 2**16
+_SORTING_ROUNDS = 6
+_WINDOWS_TO_SORT = 2**13
+
+
+def learn_epitome(tiles: Array, patch: Triple, ndim: int, rng: np.random.Generator) -> Epitome:
+    """Return a small, quick epitome of a sample's stabilised tiles."""
+    guides = tiles[..., :GUIDES].reshape(len(tiles), *tiles.shape[-1 - ndim : -1], -1)
+    source = Source(guides, Axes(spatial_ndim=ndim, channel_axis=ndim + 1))
+    return learn(source, shape=_SHAPE[ndim], patch_size=patch[-ndim:], n_iter=_ITERATIONS, rng=rng)
+
+
+def adapt_epitome(given: Epitome, stabiliser: Stabiliser, patch: Triple) -> Epitome:
+    """Return an epitome in stabilised units, as wide as it must be to match noisy patches."""
+    mean = stabiliser.forward(given.as_volumes()[0][None])[..., :GUIDES]
+    sizes = patch[-given.spatial_ndim :]
+    mean = mean.reshape(*given.shape, -1)
+    short = [(0, max(0, side - size)) for side, size in zip(sizes, given.shape, strict=True)]
+    return Epitome(
+        np.pad(mean, [*short, (0, 0)], "wrap"),
+        1.0,
+        patch_size=sizes,
+        channel_axis=-1,
+        transforms=given.transforms,
+        brightness_invariant=given.brightness_invariant,
+    )
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """For stabilised (frame, z, y, x, component) values."""
+
+    matcher: Matcher
+    invariant: bool
+    classes: Array  # of each mapping
+    means: Array  # (component, class, pixel)
+    filters: Array  # (component, class, pixel, pixel): from a centred patch to its noise
+
+    @classmethod
+    def fit(cls, epitome: Epitome, tiles: Array, rng: np.random.Generator) -> "Pilot":
+        """Learn from a sample's tiles, which are NaN where pixels are missing."""
+        matcher, invariant = matcher_of(epitome, 0), epitome.brightness_invariant
+        patch, stride = matcher.atlas.patch, (1, 1, 1)
+        if (patches_of(tiles[..., 0], patch, stride).size // prod(patch)) > 2 * _PATCHES_TO_LEARN:
+            stride = _stride(patch)
+        whole = ~_rows(np.isnan(tiles[..., 0]), patch, stride).any(1)
+        classes = _sort_windows(epitome, whole.sum() // _PATCHES_PER_CLASS, rng)
+        best = _best(matcher, invariant, np.nan_to_num(tiles), stride)
+        members = [np.flatnonzero(whole & (classes[best] == k)) for k in range(classes.max() + 1)]
+        fits = []
+        for done, component in enumerate(np.moveaxis(tiles, -1, 0)):
+            report("Learning filters", done / tiles.shape[-1])
+            rows = _rows(component, patch, stride)
+            fits.append([*zip(*(_wiener(rows[each]) for each in members), strict=True)])
+        means, filters = (np.array(each, np.float32) for each in zip(*fits, strict=True))
+        return cls(matcher, invariant, classes, means, filters)
+
+    def estimate(self, values: Array) -> Array:
+        """Return the estimate of one (z, y, x, component) frame."""
+        patch, stride = self.matcher.atlas.patch, _stride(self.matcher.atlas.patch)
+        axes = zip(values.shape, patch, stride, strict=False)
+        extra = [(0, max(side - size, (side - size) % by)) for size, side, by in axes]
+        even = np.pad(values, [*extra, (0, 0)], "symmetric")[None]
+        found = self.classes[_best(self.matcher, self.invariant, even, stride)]
+        members = [np.flatnonzero(found == k) for k in range(self.means.shape[1])]
+        noise = [self._noise(even[..., c], c, members) for c in range(values.shape[3])]
+        return np.asarray(values - np.stack(noise, -1)[tuple(map(slice, values.shape))])
+
+    def _noise(self, values: Array, component: int, members: list[Array]) -> Array:
+        """Return the patches' votes on each pixel's noise; the smoothest count the most."""
+        patch, stride = self.matcher.atlas.patch, _stride(self.matcher.atlas.patch)
+        rows = _rows(values, patch, stride)
+        weights = np.empty(len(rows), np.float32)
+        for own, mean, wiener in zip(
+            members, self.means[component], self.filters[component], strict=True
+        ):
+            weights[own] = weight = 1 / (1 + np.square(np.eye(len(mean)) - wiener).sum())
+            rows[own] = product(_levelled(rows[own]) - mean, weight * wiener)
+        sums = np.zeros((2, *values.shape[1:]), np.float32)
+        grid = patches_of(values, patch, stride).shape[1:4]
+        for column, offset in zip(rows.T, np.ndindex(patch), strict=True):
+            axes = zip(offset, grid, stride, strict=True)
+            place = tuple(slice(at, at + count * by, by) for at, count, by in axes)
+            sums[0][place] += column.reshape(grid)
+            sums[1][place] += weights.reshape(grid)
+        return np.asarray(sums[0] / sums[1])
+
+
+def _stride(patch: Triple) -> Triple:
+    return triple(tuple(2 if side > 2 else 1 for side in patch))
+
+
+def _rows(values: Array, patch: Triple, stride: Triple) -> Array:
+    return patches_of(values, patch, stride).copy().reshape(-1, prod(patch))
+
+
+def _levelled(rows: Array) -> Array:
+    return np.asarray(rows - rows.mean(1, keepdims=True))
+
+
+def _best(matcher: Matcher, invariant: bool, tiles: Array, stride: Triple) -> Array:
+    block = Block(tiles[..., :GUIDES], matcher.density, invariant)
+    return matcher.match(block, stride, QUICK).best.ravel()
+
+
+def _sort_windows(epitome: Epitome, most: int, rng: np.random.Generator) -> Array:
+    """Return each mapping's class, by k-means on its window's pattern more than its contrast."""
+    atlas = matcher_of(epitome, 0).atlas
+    sheets = atlas.unroll(epitome.as_volumes()[0][..., 0].astype(np.float32))
+    firsts = np.unravel_index(atlas.corners, sheets.shape)
+    windows = patches_of(sheets[None], atlas.patch, (1, 1, 1))[0][firsts]
+    windows = _levelled(windows.reshape(len(windows), -1))
+    windows /= np.sqrt(windows.std(1, keepdims=True) + 0.1)
+    some = rng.permutation(windows)[:_WINDOWS_TO_SORT]
+    centres = some[: np.clip(most, 1, _MOST_CLASSES)]
+    for _ in range(_SORTING_ROUNDS):
+        member = np.eye(len(centres), dtype=np.float32)[_nearest(some, centres)]
+        centres = member.T @ some / np.maximum(member.sum(0), 1)[:, None]
+    return _nearest(windows, centres)
+
+
+def _nearest(points: Array, centres: Array) -> Array:
+    return np.asarray((points @ centres.T - (centres**2).sum(1) / 2).argmax(1))
+
+
+def _wiener(rows: Array) -> tuple[Array, Array]:
+    """Return a class's mean and filter. Few patches make noise look like signal, by a known law."""
+    count, size = rows.shape
+    if count < size // 2:  # too few to learn from: leave such patches to the later rounds
+        return np.zeros(size), np.eye(size) / 4
+    rows = _levelled(rows.astype(np.float64))
+    mean = rows.mean(0)
+    seen, directions = np.linalg.eigh((rows - mean).T @ (rows - mean) / count)
+    crowding = size / count
+    real = seen > (1 + np.sqrt(crowding)) ** 2
+    excess, directions = seen[real] - 1 - crowding, directions[:, real]
+    signal = (excess + np.sqrt(excess**2 - 4 * crowding)) / 2
+    alignment = (1 - crowding / signal**2) / (1 + crowding / signal)
+    return mean, np.eye(size) - directions * (alignment * signal / (1 + signal)) @ directions.T
