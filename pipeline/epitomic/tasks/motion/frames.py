@@ -9,13 +9,20 @@ from itertools import product
 from math import prod
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
 
+from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.kernels.motion_warp import warp_into
+from epitomic.model.axes import by
+from epitomic.model.epitome import Epitome
+from epitomic.model.learn import learn
 from epitomic.model.pages import Pages
 from epitomic.model.sampling import draw_sample
 from epitomic.model.source import Region, Source
 
+_MOST_PIXELS = 2**24
 _MOST_COLOURS = 3
 _SAMPLED_PIXELS = 2**16
 _FARTHEST = 50.0  # spreads from the centre; a hot pixel goes no further
@@ -47,6 +54,22 @@ class Palette:
 def frame_region(source: Source, index: Sequence[int]) -> Region:
     """Return the region of the frame with an index along each frame axis."""
     return (*(slice(at, at + 1) for at in index), *(slice(0, size) for size in source.space))
+
+
+def marks_on(source: Source, index: Sequence[int]) -> Array:
+    """Return a frame's marks. Those that have no frames of their own are the first frame's."""
+    marks = source.read_marks(frame_region(source, index))
+    has_frames = source.marks is not None and len(source.marks.shape) > len(source.space)
+    return marks if has_frames or not any(index[:1]) else np.zeros_like(marks)
+
+
+def require_whole_frames(source: Source, work: str) -> None:
+    """Refuse frames that are too large to hold a few of."""
+    if prod(source.space) > _MOST_PIXELS:
+        raise InputError(
+            f"{work} takes frames of up to {_MOST_PIXELS:,} pixels, not {by(source.space)}; "
+            "crop the video, or use a smaller level of it."
+        )
 
 
 def spread_over(frames: Sequence[int], count: int) -> list[tuple[int, ...]]:
@@ -95,3 +118,45 @@ def enlarged(frame: Array, factors: Triple, shape: Sequence[int]) -> Array:
         return frame
     own = places(shape)
     return warped(frame, (own + 0.5) / np.float32(factors) - 0.5 - own)
+
+
+def blurred(frame: Array, side: int) -> Array:
+    """Return the mean of the pixels that are there, in a box around each; missing ones stay so."""
+    sides = [side if size > 1 else 1 for size in frame.shape[:3]] + [1]
+    missing = np.isnan(frame[..., :1])
+    if not missing.any():
+        return np.asarray(ndimage.uniform_filter(frame, sides))
+    there = ndimage.uniform_filter((~missing).astype(np.float32), sides)
+    return np.asarray(
+        ndimage.uniform_filter(np.nan_to_num(frame), sides) / np.where(missing, np.nan, there)
+    )
+
+
+def small_epitome(
+    frames: Sequence[Array], patch: ArrayLike, positions: int, n_iter: int
+) -> Epitome:
+    """Learn an epitome with about so many positions, along the axes that its patch spans."""
+    spans = np.greater(patch, 1)
+    side = round(positions ** (1 / max(1, spans.sum())))
+    shape, size = tuple(np.where(spans, side, 1)), tuple(np.asarray(patch))
+    return learn(
+        frames, shape=shape, patch_size=size, n_iter=n_iter, channel_axis=-1, spatial_ndim=3
+    )
+
+
+def box_around(mask: Array, margin: int = 0) -> Region:
+    """Return the box of a mask that is not empty, with a margin as far as the frame allows."""
+    return widened(ndimage.find_objects(mask.view(np.uint8))[0], margin, mask.shape)
+
+
+def widened(box: Region, margin: ArrayLike, shape: Sequence[int]) -> Region:
+    sides = zip(box, np.broadcast_to(margin, 3).tolist(), shape, strict=False)
+    return tuple(slice(max(0, p.start - by), min(size, p.stop + by)) for p, by, size in sides)
+
+
+def corner_of(box: Region) -> Array:
+    return np.array([part.start for part in box], np.float32)
+
+
+def length(vectors: Array) -> Array:
+    return np.asarray(np.sqrt(np.einsum("...i,...i->...", vectors, vectors)))

@@ -6,14 +6,12 @@ from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.kernels.motion_patches import MARGIN, SIDE
 from epitomic.model.epitome import Epitome
-from epitomic.model.learn import learn
 from epitomic.model.matcher import QUICK, matcher_of
-from epitomic.tasks.motion.frames import shrunk
+from epitomic.tasks.motion.frames import blurred, shrunk, small_epitome
 
 _SHORTEST = 3 * SIDE  # an axis shorter than this is not halved
 _MOST_MATCHED = 2**17  # pixels; a larger scale only refines what the smaller ones found
@@ -51,21 +49,17 @@ def pyramid_of(frame: Array, epitome: Epitome | None) -> list[Scale]:
 
 def learn_detail(frames: Sequence[Array]) -> Epitome | None:
     """Return one epitome of the frames' detail at all scales, or None if all of it is missing."""
-    sides = np.array(frames[0].shape[:3])
-    patch = np.minimum(sides, SIDE if sides[0] == 1 else SIDE // 2)
+    shape = frames[0].shape[:3]
+    patch = np.minimum(shape, SIDE if shape[0] == 1 else SIDE // 2)
     details = [
-        _features(smaller)[..., 0]
+        _features(smaller)[..., :1]
         for frame in frames
         for smaller, _ in _halvings(frame)
         if _is_matched(smaller, patch)
     ]
     if all(np.isnan(detail).all() for detail in details):
         return None
-    side = round(min(_POSITIONS, details[0].size) ** (1 / max(1, (patch > 1).sum())))
-    shape = np.where(patch > 1, max(side, SIDE), 1)
-    return learn(
-        details, shape=tuple(shape), patch_size=tuple(patch), n_iter=_ITERATIONS, spatial_ndim=3
-    )
+    return small_epitome(details, patch, _POSITIONS, _ITERATIONS)
 
 
 def _is_matched(frame: Array, patch: ArrayLike) -> bool:
@@ -88,18 +82,6 @@ def _halvings(frame: Array) -> Iterator[tuple[Array, Triple]]:
         if prod(factors) == 1:
             return
         frame = shrunk(frame, factors)
-
-
-def blurred(frame: Array, side: int) -> Array:
-    """Return the mean of the pixels that are there, in a box around each; missing ones stay so."""
-    sides = [side if size > 1 else 1 for size in frame.shape[:3]] + [1]
-    missing = np.isnan(frame[..., :1])
-    if not missing.any():
-        return np.asarray(ndimage.uniform_filter(frame, sides))
-    there = ndimage.uniform_filter((~missing).astype(np.float32), sides)
-    return np.asarray(
-        ndimage.uniform_filter(np.nan_to_num(frame), sides) / np.where(missing, np.nan, there)
-    )
 
 
 def _features(frame: Array) -> Array:

@@ -1,0 +1,49 @@
+"""Telling an object from its surroundings by where their pixels land on a shared epitome."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.transfer import Reader, write
+from epitomic.model.epitome import Epitome
+from epitomic.model.matcher import QUICK, matcher_of
+from epitomic.tasks.motion.frames import small_epitome
+
+_PATCH_SIDE = 3
+_POSITIONS = 32**2
+_ITERATIONS = 8
+_SHARPNESS = 0.25
+_UNSEEN = 0.02  # of the average count is added to each
+_SUREST = 3.0  # nats
+
+
+def learn_appearance(frames: Sequence[Array]) -> Epitome:
+    """Return an epitome of small patches, which survive turning and bending."""
+    patch = np.minimum(np.min([frame.shape[:3] for frame in frames], axis=0), _PATCH_SIDE)
+    return small_epitome(frames, patch, _POSITIONS, _ITERATIONS)
+
+
+class Landed:
+    """The patches of part of a frame, matched to the epitome."""
+
+    def __init__(self, epitome: Epitome, values: Array) -> None:
+        matcher = matcher_of(epitome, 0)
+        self._atlas = matcher.atlas
+        self._matches = matcher.match(matcher.prepare(values), sweeps=QUICK)
+        self._weight = np.ones(self._matches.best.shape, np.float32)
+        self._there = ~np.isnan(values[..., 0])
+
+    def counts(self, front: Array, back: Array) -> Array:
+        """Return how much of each of two masks lands on each pixel of the epitome."""
+        masks = (np.stack([front, back], axis=-1) & self._there[..., None]).astype(np.float32)
+        counts = write(self._atlas, self._matches, self._weight, _SHARPNESS, masks[None])[0]
+        return counts.astype(np.float32)
+
+    def odds(self, counts: Array) -> Array:
+        """Return each pixel's log likelihood ratio of front to back, given their `counts`."""
+        shares = np.log(counts / (counts.mean((0, 1, 2)) + 1e-6) + _UNSEEN)
+        ratio = shares[..., 0] - shares[..., 1]
+        reader = Reader(self._atlas, [np.stack([ratio, np.ones_like(ratio)], axis=-1)])
+        votes = reader.read(self._matches, self._weight, _SHARPNESS)
+        return np.asarray((votes[..., 0] / votes[..., 1]).clip(-_SUREST, _SUREST) * self._there)

@@ -1,0 +1,176 @@
+"""One object's outline in a new frame, from its appearance, its motion and its usual shape."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage, signal
+
+from epitomic.kernels.arrays import Array
+from epitomic.model.epitome import Epitome
+from epitomic.model.source import Region
+from epitomic.tasks.layers.cut import cut
+from epitomic.tasks.motion.appearance import Landed
+from epitomic.tasks.motion.frames import (
+    blurred,
+    box_around,
+    corner_of,
+    length,
+    places,
+    warped,
+    widened,
+)
+
+# Evidence is in nats for each pixel.
+_DOUBT = 0.7  # against the object, which is smaller than its surroundings
+_CARRIED = 1.0  # for the label that the flow brings
+_MOVING = 2.5  # against what moves as the surroundings do
+_MOST_ALONG = 0.3  # of that is for what moves as the object does, as its rim would too
+_CLAIMED = 2.0  # against what the flow gives to another object
+_USUAL = 0.9  # for the usual shape, and against the rest
+_STRAYING = 3.0  # against what lies a whole margin from the usual shape
+_SMOOTHNESS = 1.25
+_INERTIA = 0.5  # against moving the usual shape by a whole margin
+
+_PAINTED_SHARE = 0.7  # of the appearance; errors feed on the rest, so it is small
+_LOOKS_RATE, _SHAPE_RATE = 0.3, 0.15  # how much of each is renewed by a frame
+_FEWEST_SEEN = 0.15  # of an object; with less in view it keeps its velocity
+_FAINTEST = 0.05  # of the usual shape is kept
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A frame, and for each pixel what the frame before says about it."""
+
+    values: Array
+    flow: Array  # to the frame before
+    trust: Array  # in the flow, from 0 to 1
+    agreement: Array  # likewise, in the pixel that it points to
+    carried: Array  # that pixel's label
+    contrast: float
+
+    def within(self, box: Region) -> "Scene":
+        arrays = (self.values, self.flow, self.trust, self.agreement, self.carried)
+        values, flow, trust, agreement, carried = (array[box] for array in arrays)
+        return Scene(values, flow, trust, agreement, carried, self.contrast)
+
+
+@dataclass(frozen=True)
+class Thing:
+    """What is remembered of an object."""
+
+    shape: Array  # (z, y, x, 1): how often each pixel of a box has been the object's of late
+    corner: Array  # of that box in the frame
+    velocity: Array  # its flow to the frame before
+    painted: Array  # where it and its surroundings landed on the epitome when it was painted
+    recent: Array  # and where they have since
+    unseen: Array  # for how many frames
+
+    @classmethod
+    def drawn(
+        cls, label: int, box: Region, labels: Array, values: Array, epitome: Epitome
+    ) -> "Thing":
+        """Remember an object as it was painted."""
+        shape = (labels[box] == label)[..., None].astype(np.float32)
+        around = widened(box, _margin(shape), labels.shape)
+        counts = Landed(epitome, values[around]).counts(
+            labels[around] == label, labels[around] == 0
+        )
+        return cls(shape, corner_of(box), np.zeros(3, np.float32), counts, counts, np.zeros(1, int))
+
+    @property
+    def box(self) -> Region:
+        sides = zip(self.corner.astype(int).tolist(), self.shape.shape, strict=False)
+        return tuple(slice(first, first + size) for first, size in sides)
+
+    @property
+    def margin(self) -> int:
+        """How far from its usual shape it is looked for."""
+        return _margin(self.shape)
+
+    def placed(self, box: Region, velocity: Array) -> Array:
+        """Return the usual shape in a box of the next frame."""
+        size = [part.stop - part.start for part in box]
+        flow = np.broadcast_to(corner_of(box) - self.corner + velocity + 1, (*size, 3))
+        return warped(np.pad(self.shape, [(1, 1)] * 3 + [(0, 0)]), flow)[..., 0]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Where an object seems to be, in a box of the frame, before others have had their say."""
+
+    thing: Thing
+    box: Region
+    usual: Array
+    evidence: Array
+    mask: Array
+    landed: Landed
+
+    def remembered(self, mask: Array, background: Array) -> Thing | None:
+        """Return the object after this frame, given its final mask; None if it has left."""
+        thing = self.thing
+        rate = _SHAPE_RATE * min(1.0, mask.sum() / (self.usual.sum() + 1)) ** 2  # slow if hidden
+        shape = (1 - rate) * self.usual + rate * mask
+        if not (shape > _FAINTEST).any():
+            return None
+        kept, counts = box_around(shape > _FAINTEST), self.landed.counts(mask, background)
+        return replace(
+            thing,
+            shape=shape[kept][..., None].astype(np.float32),
+            corner=corner_of(self.box) + corner_of(kept),
+            recent=(1 - _LOOKS_RATE) * thing.recent + _LOOKS_RATE * counts,
+            unseen=(thing.unseen + 1) * (not mask.any()),
+        )
+
+
+def sight(thing: Thing, label: int, box: Region, scene: Scene, epitome: Epitome) -> Sighting:
+    """Look for an object in a box around where the flow, or else its velocity, has taken it."""
+    own, steady = scene.carried == label, scene.trust > 0.9
+    if (own & steady).sum() > _FEWEST_SEEN * thing.shape.sum():
+        thing = replace(thing, velocity=np.median(scene.flow[own & steady], axis=0))
+    usual, landed = thing.placed(box, thing.velocity), Landed(epitome, scene.values)
+    around = (scene.carried == 0) & (_distance_from(usual) > thing.margin / 3)
+    counts = _PAINTED_SHARE * thing.painted + (1 - _PAINTED_SHARE) * thing.recent
+    counts = counts + landed.counts(around & False, around) / 2  # the surroundings change fast
+    evidence = (
+        landed.odds(counts)
+        - _DOUBT
+        + _CARRIED * scene.agreement * (2 * _softened(own, 5) - 1)
+        + _MOVING * _moves_along(scene, thing.velocity, around)
+        - _CLAIMED * (~own & (scene.carried != 0))
+    )
+    usual = thing.placed(box, thing.velocity - _offset(usual, evidence, thing.margin))
+    stray = _distance_from(usual) / thing.margin
+    evidence += _USUAL * (2 * _softened(usual, 7) - 1) - _STRAYING * stray
+    evidence[stray >= 1] = -np.inf
+    mask = cut(evidence, scene.values, smoothness=_SMOOTHNESS, contrast=scene.contrast)
+    return Sighting(thing, box, usual, evidence, mask, landed)
+
+
+def _margin(shape: Array) -> int:
+    ndim = max(1, sum(size > 1 for size in shape.shape))
+    return max(4, round(3 * float(shape.sum()) ** (0.5 / ndim)))
+
+
+def _softened(mask: Array, side: int) -> Array:
+    return blurred(mask[..., None].astype(np.float32), side)[..., 0]
+
+
+def _distance_from(usual: Array) -> Array:
+    return np.asarray(ndimage.distance_transform_edt(usual < usual.max() / 2))
+
+
+def _moves_along(scene: Scene, velocity: Array, around: Array) -> Array:
+    """Return up to -1 where the flow is that of the surroundings, and differs from the object's."""
+    theirs = np.median(scene.flow[around], axis=0) if around.any() else velocity
+    lean = length(scene.flow - theirs) - length(scene.flow - velocity)
+    return np.asarray(
+        np.minimum(lean / (length(velocity - theirs) + 2), _MOST_ALONG) * (1 + scene.trust) / 2
+    )
+
+
+def _offset(usual: Array, evidence: Array, margin: int) -> Array:
+    """Return the small move by which the usual shape covers the most evidence for the object."""
+    covered = signal.correlate(evidence.clip(0, 1), usual, "same", "fft") / (usual.sum() + 1)
+    moves = places(usual.shape) - np.float32(usual.shape) // 2
+    best = np.argmax(covered - _INERTIA * length(moves) / margin)
+    return np.asarray(moves.reshape(-1, 3)[best])
