@@ -76,6 +76,17 @@ def test_gradients_and_edges_are_measured_from_the_image_itself():
     assert (edges == (np.hypot(*np.gradient(squares)) > 0)).mean() > 0.98
 
 
+def test_contrast_ignores_lighting_and_missing_pixels():
+    texture = data.gravel()[:150, :150].astype(float)
+    texture[70:75, 126:131] = np.nan
+    epitome = ep.learn(texture, measurement="contrast", shape=24, n_iter=4)
+    plain, lit = (ep.reconstruct(each, epitome) for each in (texture, 1.5 * texture + 60000))
+    true = epitome.measurement.of(texture[None, ..., None], 2)[0, ..., 0]
+    there = ~np.isnan(texture)
+    assert np.corrcoef(plain.ravel(), lit.ravel())[0, 1] > 0.9
+    assert np.corrcoef(plain[there], true[there])[0, 1] > 0.7
+
+
 def test_poisson_rates_are_recovered_from_counts():
     rate = np.tile(1 + 8 * np.eye(8), (12, 12))
     counts = np.random.default_rng(0).poisson(rate)

@@ -91,8 +91,8 @@ def learn(
     brightness_invariant
         Whether each patch has a free offset, the same in all channels.
     measurement
-        What is modelled: the "raw" pixels, their "gradient", or binary "edges". Features of your
-        own are simply channels.
+        What is modelled: the "raw" pixels, their "gradient", binary "edges", or "contrast": fine
+        detail of even strength, whatever the lighting. Features of your own are simply channels.
     density
         "gaussian", "poisson", "categorical" or a `Density`. By default Gaussian, and categorical
         for edges.

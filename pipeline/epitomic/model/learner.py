@@ -55,7 +55,7 @@ class Learner:
         self._design, self._fast, self._rng = design, fast, rng
         self._has_channel_axis = sources[0].axes.channel_axis is not None
         groups, measurement = design.scheme.groups, design.measurement
-        if measurement.name == "edges" and not init:
+        if measurement.has_threshold and not init:
             measurement = measurement.fit(self._sample(sources, groups[0]).tiles, len(design.shape))
         self._measurement = measurement
         sources = [measured(source, measurement) for source in sources]
@@ -76,7 +76,7 @@ class Learner:
     def epitome(self, estimate: Estimate) -> Epitome:
         design, scheme = self._design, self._design.scheme
         mean, variance = self.density.parameters(estimate.moments)
-        has_channels = self._has_channel_axis and design.measurement.name == "raw"
+        has_channels = self._has_channel_axis and design.measurement.name in ("raw", "contrast")
         has_channels |= mean.shape[3] > 1
         full = (*design.shape, -1) if has_channels else design.shape
         usage = estimate.usage.reshape(-1, *design.shape)

@@ -9,12 +9,14 @@ from typing import Any, Literal, get_args, get_origin
 
 from epitomic.errors import InputError
 
+_MOST_DIGITS = 18
+
 Size = int | tuple[int, ...]  # one number for every axis, or one for each
 MethodName = Literal["fast", "exact"]
 PriorName = Literal["learned", "flat"]
 TessellationPriorName = Literal["flat", "description", "learned"]
 TransformsName = Literal["none", "flips", "dihedral", "rotations", "scales", "shears"]
-MeasurementName = Literal["raw", "gradient", "edges"]
+MeasurementName = Literal["raw", "gradient", "edges", "contrast"]
 DensityName = Literal["auto", "gaussian", "poisson", "categorical"]
 
 
@@ -62,7 +64,7 @@ class Option:
         if float in kinds:
             return self._real(text)
         words = re.split(r"[\s,x×]+", text.strip("()[] "))
-        if all(word.isdecimal() for word in words):
+        if all(word.isdecimal() and len(word) <= _MOST_DIGITS for word in words):
             if len(words) == 1 and int in kinds:
                 return int(words[0])
             if tuple[int, ...] in kinds:
@@ -122,7 +124,10 @@ class LearnOptions:
         advanced=True,
     )
     measurement: MeasurementName = option(
-        "raw", "Measurement", "Model the pixels, their gradient or their edges.", advanced=True
+        "raw",
+        "Measurement",
+        "Model the pixels, their gradient, their edges, or their contrast, free of lighting.",
+        advanced=True,
     )
     density: DensityName = option(
         "auto",

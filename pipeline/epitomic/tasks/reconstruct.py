@@ -24,6 +24,7 @@ class ReconstructTask(Task):
         self.outputs: Mapping[str, Output] = {
             "reconstruction": {
                 "raw": Output("float32", is_image=True),
+                "contrast": Output("float32", is_image=True),
                 "gradient": measured,
                 "edges": Output("float32"),
             }[epitome.measurement.name]
@@ -46,7 +47,7 @@ def reconstruct(
     A patch votes for the epitome's mean where it matches, with a weight of posterior over variance.
     The result is float32, in the image's units and shape; missing pixels get a value too.
     Competing sizes vote by their posterior; otherwise `patch_size` is by default the smallest.
-    An epitome of gradients or edges gives those, with any channels last.
+    An epitome of another measurement gives that; gradients have their channels last.
     Axes, lists and lazy arrays are as in `match`.
 
     Examples
