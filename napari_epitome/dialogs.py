@@ -5,6 +5,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QWidget
 
+from epitomic.datasets.refs import expanded
 from epitomic.errors import InputError
 from napari_epitome.controls import Rows, button
 
@@ -46,7 +47,7 @@ class PathField(Rows):
     def text(self) -> str:
         """The path or URL, without the quotes that copying a path may add."""
         text = self.line.text().strip().strip("\"'")
-        return str(Path(text).expanduser()) if text.startswith(("~/", "~\\")) else text
+        return str(expanded(text)) if text.startswith("~") else text
 
     def require(self) -> str:
         if not self.text:

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, LineEdit
+from qtpy.QtCore import Signal  # type: ignore[attr-defined]
 
 from epitomic.model.options import Option, describe
 from napari_epitome.controls import Rows, button
@@ -11,6 +12,8 @@ from napari_epitome.controls import Rows, button
 
 class OptionForm(Rows):
     """One control for each option, in `fields` by name. The advanced ones are folded away."""
+
+    changed = Signal()
 
     def __init__(self, options: type, *, paths: bool = False) -> None:
         """Options that name files are left out without `paths`: layers stand for them."""
@@ -21,6 +24,7 @@ class OptionForm(Rows):
         for option in self._options:
             rows = self._folded if option.advanced else self
             rows.add(option.label, self.fields[option.name].native)
+            self.fields[option.name].changed.connect(self._on_change)
         self.advanced = button("▸ Advanced", "Options that rarely need changing.", self._fold)
         self.advanced.setStyleSheet("text-align: left; background: transparent")
         self.add_wide(self.advanced)
@@ -36,6 +40,9 @@ class OptionForm(Rows):
         """Call an option that a message begins with by its label."""
         labels = {option.name: option.label for option in self._options}
         return re.sub(r"^\w+", lambda word: labels.get(word[0], word[0]), message)
+
+    def _on_change(self) -> None:
+        self.changed.emit()
 
     def _fold(self) -> None:
         self._folded.setVisible(self._folded.isHidden())

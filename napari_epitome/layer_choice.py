@@ -22,6 +22,11 @@ def on_layers_changed(viewer: Any, method: Callable[[], None]) -> None:
     method()
 
 
+def users_images(viewer: Any) -> list[Layer]:
+    """Return the image layers that are no results of ours."""
+    return [a for a in viewer.layers if isinstance(a, Image) and group_of(a) is None]
+
+
 class LayerChoice(Rows):
     """A drop-down list of the layers that `offered` returns, after a first item for none."""
 
@@ -65,6 +70,7 @@ class ImageList(QListWidget):
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._viewer, self.are_channels = viewer, False
         self._layers: list[Layer] = []
+        self._shown: tuple[list[Layer], list[str]] | None = None
         self.itemChanged.connect(lambda: self.changed.emit())
         on_layers_changed(viewer, self._refresh)
 
@@ -81,7 +87,7 @@ class ImageList(QListWidget):
 
     def tick(self, *layers: Layer) -> None:
         """Tick these layers, and no others."""
-        self._layers = self._images()
+        self._layers = users_images(self._viewer)
         self.clear()
         for layer in self._layers:
             item = QListWidgetItem(layer.name)
@@ -92,11 +98,12 @@ class ImageList(QListWidget):
         self.setFixedHeight(row * min(max(self.count(), 1), _MOST_ROWS) + 4)
         self.changed.emit()
 
-    def _images(self) -> list[Layer]:
-        return [a for a in self._viewer.layers if isinstance(a, Image) and group_of(a) is None]
-
     def _refresh(self) -> None:
-        images = self._images()
+        images = users_images(self._viewer)
+        names = [layer.name for layer in images]
+        if self._shown == (images, names):  # a result came or went, which changes no input
+            return
+        self._shown = images, names
         ticked = [layer for layer in self.ticked if layer in images]
         selected = [layer for layer in images if layer in self._viewer.layers.selection]
         self.tick(*(ticked or selected or images[-1:]))

@@ -71,7 +71,7 @@ class Reading:
         return np.broadcast_to(_restored(values, order, len(shape + extra)), shape + extra)
 
     def _arranged_marks(self) -> ArrayLike:
-        marks, shape = _lazy_unless_numpy(self.marks), self.arrays[0].shape
+        marks, shape = lazy_unless_numpy(self.marks), self.arrays[0].shape
         if "C" in self.letters and marks.shape == shape:
             marks = marks.max(self.letters.index("C"))  # painted in any channel
         kept = [axis for axis, letter in enumerate(self.letters) if letter != "C"]
@@ -143,14 +143,14 @@ def _require_channels(layers: Sequence[Layer], letters: str) -> None:
         )
 
 
-def _lazy_unless_numpy(array: ArrayLike) -> ArrayLike:
+def lazy_unless_numpy(array: ArrayLike) -> ArrayLike:
     return array if isinstance(array, np.ndarray) else da.asarray(array, name=False)
 
 
 def arranged(array: ArrayLike, order: Sequence[int]) -> ArrayLike:
     """Keep the axes in `order`; the others have length one."""
     index = tuple(slice(None) if axis in order else 0 for axis in range(len(array.shape)))
-    return _lazy_unless_numpy(array)[index].transpose([sorted(order).index(a) for a in order])
+    return lazy_unless_numpy(array)[index].transpose([sorted(order).index(a) for a in order])
 
 
 def _restored(array: ArrayLike, order: Sequence[int], ndim: int) -> ArrayLike:

@@ -12,7 +12,7 @@ from typing import Any
 import tomli_w
 
 from epitomic.batch.job import Job, Learn, Step, options_of, require_known, verbs
-from epitomic.datasets.refs import Location, is_url
+from epitomic.datasets.refs import Location, expanded, is_url
 from epitomic.errors import InputError
 from epitomic.files import replacing
 from epitomic.model.options import LearnOptions, describe
@@ -116,7 +116,7 @@ def _path(key: str, value: Any, folder: Path | str) -> str:
     text: str = _typed(key, value, str).replace("\\", "/")
     if not text.strip() or "\0" in text:
         raise InputError(f"{key} must be a path, not {value!r}.")
-    return text if is_url(text) else os.path.normpath(Path(folder, Path(text).expanduser()))
+    return text if is_url(text) else os.path.normpath(Path(folder, expanded(text)))
 
 
 def _pattern(value: Any, folder: Path) -> str:
@@ -129,7 +129,7 @@ def _pattern(value: Any, folder: Path) -> str:
 def _portable(location: Location, folder: Path) -> str:
     if is_url(str(location)):
         return str(location)
-    path = Path(location).expanduser().absolute()
+    path = expanded(location).absolute()
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
 

@@ -9,7 +9,11 @@ from epitomic.model.source import ArrayLike, Source
 
 def run(task: Task, source: Source) -> dict[str, ArrayLike]:
     """Return the task's outputs: NumPy arrays for a NumPy array, and dask arrays otherwise."""
-    plan = Plan.of(task, source).prepared(source)
+    return execute(Plan.of(task, source).prepared(source), source)
+
+
+def execute(plan: Plan, source: Source) -> dict[str, ArrayLike]:
+    """As `run`, for a plan that is prepared already."""
     if isinstance(source.array, np.ndarray):
         return plan.read_and_compute(source, plan.whole)
     from epitomic.blocks.lazy import lazy_outputs  # dask takes a second to import

@@ -14,7 +14,7 @@ from epitomic.datasets.formats.stored import reading
 from epitomic.datasets.formats.zarr_groups import Member, list_members, open_node
 from epitomic.datasets.naming import name_locations, name_members
 from epitomic.datasets.provenance import read_record
-from epitomic.datasets.refs import ImageRef, Location, is_url, is_zarr, suffix_of
+from epitomic.datasets.refs import ImageRef, Location, expanded, is_url, is_zarr, suffix_of
 from epitomic.errors import InputError
 
 
@@ -74,7 +74,7 @@ class _Search:
                 self.roots.append(location)
             self.visited.discard(os.path.realpath(location))  # Named outright, so wanted.
             self.visit(Path(location))
-        elif matches := glob.glob(os.path.expanduser(given), recursive=True):  # noqa: PTH111, PTH207
+        elif given and (matches := glob.glob(str(expanded(given)), recursive=True)):  # noqa: PTH207
             for match in _in_order(matches):
                 self.visit(Path(_absolute(match)))
         else:
@@ -127,7 +127,7 @@ def _absolute(location: str) -> str:
     if is_url(location):
         return location.rstrip("/")
     # Links are not followed, because their names are the ones that the user knows.
-    return os.path.normpath(Path(location).expanduser().absolute())
+    return os.path.normpath(expanded(location).absolute())
 
 
 def _in_order(paths: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from epitomic.datasets.provenance import KEY, Json, read_record, write_group
 from epitomic.datasets.records import record_at
-from epitomic.datasets.refs import ImageRef, Location, is_url, is_zarr
+from epitomic.datasets.refs import ImageRef, Location, expanded, is_url, is_zarr
 from epitomic.errors import InputError
 
 Inputs = Iterable[ImageRef | Location]
@@ -20,7 +20,7 @@ _LITTER = (".DS_Store", "Thumbs.db", ".partial")
 def local_path(path: Location) -> Path:
     if is_url(str(path)):
         raise InputError(f"Cannot write to the URL {path}; give a local path.")
-    return Path(path).absolute()
+    return expanded(path).absolute()
 
 
 def check_output(path: Location, *, inputs: Inputs = (), overwrite: bool = False) -> None:

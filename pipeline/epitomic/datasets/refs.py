@@ -47,6 +47,11 @@ def is_url(location: str) -> bool:
     return "://" in location
 
 
+def expanded(location: Location) -> Path:
+    """Return a path with its ~ spelled out. pathlib would refuse a name such as ~scan.tif."""
+    return Path(os.path.expanduser(location))  # noqa: PTH111
+
+
 def suffix_of(location: str) -> str:
     return PurePosixPath(location).suffix.lower()
 

@@ -1,0 +1,1 @@
+"""The Restore widget: denoise, fill in, upscale and edit."""

@@ -1,0 +1,132 @@
+"""One restoration of one image: the arrays in a worker, then their layers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt, prod
+from typing import Any
+
+import numpy as np
+
+from epitomic.blocks.executor import execute
+from epitomic.blocks.plan import Plan
+from epitomic.blocks.task import note_of
+from epitomic.model.axes import Shape
+from epitomic.model.fitting import require_fit
+from epitomic.model.source import ArrayLike, Region, Source
+from epitomic.tasks.catalog import TASKS
+from napari_epitome.overlays import appearance, as_colour, over
+from napari_epitome.reading import Layer, Reading, lazy_unless_numpy
+from napari_epitome.results import sampled, show
+
+_MOST_PREVIEWED = 2**20  # pixels
+_DIFFERENCES = {"denoise": "removed", "inpaint": "removed", "upscale": "added", "edit": "added"}
+
+
+@dataclass(frozen=True)
+class Restored:
+    """A result, and how it differs from the image, from a corner of the image's pixels on."""
+
+    reading: Reading
+    roles: tuple[str, str]
+    values: ArrayLike
+    difference: ArrayLike
+    spread: float  # of the difference
+    corner: Shape
+    zoom: Shape
+    note: str
+
+
+class Restoring:
+    """Make it on the main thread. It is prepared once, by the first worker that uses it."""
+
+    def __init__(self, verb: str, model: Any, options: Mapping[str, Any], reading: Reading) -> None:
+        self.reading, self._verb, self._model, self._options = reading, verb, model, options
+
+    @cached_property
+    def _source(self) -> Source:
+        return self.reading.source()
+
+    @cached_property
+    def _plan(self) -> Plan:
+        if self._model:
+            require_fit(self._source, self._model)
+        task = TASKS[self._verb].make(self._model, self._options)
+        return Plan.of(task, self._source).prepared(self._source)
+
+    def whole(self) -> Restored:
+        """Return all of it; lazily, if the image is lazy."""
+        made = execute(self._plan, self._source)
+        return self._restored(made, lazy_unless_numpy(self._source.array), self._plan.whole)
+
+    def tiles_for(self, view: Region) -> Region:
+        """Return the whole tiles under the middle of a view, in the result's pixels."""
+        plan = self._plan
+        half = isqrt(_MOST_PREVIEWED // prod(map(min, plan.tile[:-2], plan.shape))) // 2
+        region = []
+        for part, by, side, size in zip(view, plan.zoom, plan.tile, plan.shape, strict=True):
+            middle = (part.start + part.stop) * by // 2
+            start, stop = max(part.start * by, middle - half), min(part.stop * by, middle + half)
+            region.append(slice(start // side * side, min(size, -(-stop // side) * side)))
+        return tuple(region)
+
+    def part(self, region: Region) -> Restored:
+        """Return some whole tiles, exactly as they are in the whole."""
+        plan, axis = self._plan, self._source.axes.channel_axis
+        pairs = zip(region, plan.zoom, strict=True)
+        raw = self._source.raw(tuple(slice(p.start // by, p.stop // by) for p, by in pairs))
+        image = raw[..., 0] if axis is None else np.moveaxis(raw, -1, axis)
+        return self._restored(plan.read_and_compute(self._source, region), image, region)
+
+    def _restored(self, made: Mapping[str, ArrayLike], image: ArrayLike, at: Region) -> Restored:
+        plan = self._plan
+        (name, output), role = next(iter(plan.task.outputs.items())), _DIFFERENCES[self._verb]
+        values = made[name]
+        for axis, by in enumerate(plan.with_values(output, plan.zoom, 1)):
+            image = image if by == 1 else np.repeat(image, by, axis)
+        image = image if isinstance(image, np.ndarray) else image.rechunk(values.chunks)
+        added = values - image.astype(np.float32)
+        difference = added if role == "added" else -added
+        changes = np.abs(sampled(difference))
+        spread = float(np.percentile(changes[changes > 0], 99)) if changes.any() else 1.0
+        corner, note = tuple(part.start for part in at), note_of(plan.state)
+        return Restored(
+            self.reading, (name, role), values, difference, spread, corner, plan.zoom, note
+        )
+
+
+def show_restored(viewer: Any, restored: Restored, *, preview: bool = False) -> None:
+    """Lay the result over the image, with the difference hidden above it."""
+    reading, (name, role) = restored.reading, restored.roles
+    suffix, group = (" (preview)", "preview") if preview else ("", name)
+    values = restored.values
+    values = as_colour(values, reading.arrays[0].dtype) if reading.rgb else values
+    limits = (-restored.spread, restored.spread)
+    parts = zip(*map(reading.like_layers, (values, restored.difference)), strict=True)
+    for image, (result, difference) in zip(reading.layers, parts, strict=True):
+        blending = "translucent_no_depth" if image is reading.layers[0] else "additive"
+        look = appearance(image) | _place(image, restored) | {"blending": blending}
+        signed = look | {"contrast_limits": limits, "gamma": 1.0, "visible": False}
+        layers = [
+            over(image, name + suffix, result, **look),
+            over(image, role + suffix, difference, **signed),
+        ]
+        show(viewer, _group(group, image), layers)
+
+
+def clear_preview(viewer: Any, reading: Reading) -> None:
+    for image in reading.layers:
+        show(viewer, _group("preview", image), [])
+
+
+def _group(name: str, image: Layer) -> str:
+    return f"{name} of {image.unique_id}"
+
+
+def _place(image: Layer, restored: Restored) -> dict[str, Any]:
+    """Return the scale and translation of a part of the result, whose pixels may be finer."""
+    zoom, corner = np.ones(image.ndim), np.zeros(image.ndim)
+    zoom[restored.reading.pixel_axes] = restored.zoom
+    corner[restored.reading.pixel_axes] = restored.corner
+    first = image.data_to_world((corner + 0.5) / zoom - 0.5)
+    return {"scale": image.scale / zoom, "translate": image.affine.inverse(first)}
