@@ -1,6 +1,7 @@
 """What is learned of two layers, and saved to be applied to other images."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -11,12 +12,16 @@ from epitomic.kernels.arrays import Array
 from epitomic.model.archive import write_archive
 from epitomic.model.axes import by
 from epitomic.model.epitome import Epitome
+from epitomic.tasks.layers.colors import from_colors
+from epitomic.tasks.layers.guide import Guide
+
+MOST_SHRINK = 64
 
 _MOST_POSITIONS = 128 * 128
 _LARGEST_PATCH = 32
 _MOST_CHANNELS = 64
-_MOST_SHRINK = 4096.0
-_FARTHEST = 1e30
+_FARTHEST = 1e200
+_WIDEST = 1e3  # of a mean, in units of the spread of the image or the alpha
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +31,8 @@ class LayerModel:
     Attributes
     ----------
     front, back
-        The 2-D appearance epitomes, with the same patch sizes. Where the layers share an epitome,
-        these differ only in their priors, from which `affinity` follows.
+        The 2-D appearance epitomes. Where the layers share an epitome,
+        these have the same means and variances; with an affinity map their priors differ.
     shape
         The epitome of the alpha, if one was learned.
     colors
@@ -35,6 +40,9 @@ class LayerModel:
         `pixel @ colors[:-1] + colors[-1]`. Otherwise they are in the images' own units.
     shrink
         How many pixels of an image make one of the appearance epitomes', along each axis.
+    guide
+        A small epitome of both layers with an affinity map, which finds them in a new image.
+        Without one, the layers' own epitomes do.
     """
 
     kind: ClassVar[str] = "layers"
@@ -45,15 +53,19 @@ class LayerModel:
     shape: Epitome | None = None
     colors: Array | None = None
     shrink: float = 1.0
+    guide: Guide | None = None
 
     def __post_init__(self) -> None:
         for epitome in self._epitomes().values():
             _require_plain(epitome)
-        front, back, colors = self.front, self.back, self.colors
-        if (front.patch_sizes, front.channels) != (back.patch_sizes, back.channels):
-            raise InputError("Both layers' epitomes must have the same patch sizes and channels.")
+        front, colors = self.front, self.colors
+        appearances = [each for name, each in self._epitomes().items() if name != "shape"]
+        if any(each.channels != front.channels for each in appearances):
+            raise InputError("A layer model's appearance epitomes must have the same channels.")
         if self.shape is not None and self.shape.channels != 1:
             raise InputError("A shape epitome must have one channel.")
+        if self.back.patch_size != front.patch_size:
+            raise InputError("Both layers' epitomes must have the same patch size.")
         if colors is not None and not (
             colors.dtype.kind == "f"
             and colors.shape[1:] == (front.channels,)
@@ -61,8 +73,10 @@ class LayerModel:
             and (np.abs(colors) < _FARTHEST).all()
         ):
             raise InputError("colors must be a finite matrix with a column for each channel.")
-        if not 1 <= self.shrink <= _MOST_SHRINK:
-            raise InputError(f"shrink must be from 1 to {_MOST_SHRINK:g}, not {self.shrink}.")
+        if colors is not None and not all(map(_is_standard, self._epitomes().values())):
+            raise InputError("With colors, a layer model's epitomes must be in standard units.")
+        if not 1 <= self.shrink <= MOST_SHRINK:
+            raise InputError(f"shrink must be from 1 to {MOST_SHRINK}, not {self.shrink}.")
 
     @property
     def image_channels(self) -> int:
@@ -72,10 +86,28 @@ class LayerModel:
     def expects_channel_axis(self) -> bool:
         return self.image_channels > 1
 
+    @cached_property
+    def splitting_guide(self) -> Guide:
+        return self.guide or Guide.side_by_side(self.front, self.back)
+
+    @cached_property
+    def epitome(self) -> Epitome:
+        """The front's epitome and then the back's, side by side in the images' own units."""
+        joined = Guide.side_by_side(self.front, self.back).epitome
+        mean, variance = joined.mean, joined.variance
+        if self.colors is not None:
+            mean, variance = from_colors(mean, variance, self.colors)
+        if self.expects_channel_axis:
+            return joined.replace(mean=mean, variance=variance)
+        return joined.replace(mean=mean[..., 0], variance=variance[..., 0], channel_axis=None)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write one self-contained file, atomically. `epitomic.load` reads it."""
         header: dict[str, Any] = {"shrink": float(self.shrink)}
         arrays = {} if self.colors is None else {"colors": self.colors}
+        if self.guide:
+            header |= {"smoothness": self.guide.smoothness, "floor": self.guide.floor}
+            arrays["affinity"] = self.guide.affinity
         for name, epitome in self._epitomes().items():
             settings, own = epitome.to_archive(f"{name}_")
             header, arrays = header | settings, arrays | own
@@ -84,10 +116,17 @@ class LayerModel:
     @classmethod
     def from_archive(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "LayerModel":
         """Undo `save`."""
-        front, back = (Epitome.from_archive(header, arrays, name) for name in ("front_", "back_"))
-        has_shape = "shape_settings" in header
-        shape = Epitome.from_archive(header, arrays, "shape_") if has_shape else None
-        return cls(front, back, shape, arrays.get("colors"), float(header["shrink"]))
+        epitomes = {
+            name: Epitome.from_archive(header, arrays, f"{name}_")
+            for name in ("front", "back", "shape", "guide")
+            if f"{name}_settings" in header
+        }
+        guide = None
+        if "guide" in epitomes:
+            prices = float(header["smoothness"]), float(header["floor"])
+            guide = Guide(epitomes["guide"], arrays["affinity"], *prices)
+        layers = epitomes["front"], epitomes["back"], epitomes.get("shape")
+        return cls(*layers, arrays.get("colors"), float(header["shrink"]), guide)
 
     def describe(self) -> list[str]:
         """Return a few lines about it."""
@@ -98,13 +137,20 @@ class LayerModel:
 
     def _epitomes(self) -> dict[str, Epitome]:
         named = {"front": self.front, "back": self.back, "shape": self.shape}
+        named["guide"] = self.guide.epitome if self.guide else None
         return {name: epitome for name, epitome in named.items() if epitome is not None}
+
+
+def _is_standard(epitome: Epitome) -> bool:
+    return bool(max(np.abs(epitome.mean).max(), epitome.variance.max()) < _WIDEST)
 
 
 def _require_plain(epitome: Epitome) -> None:
     plain = (epitome.spatial_ndim, epitome.density.name, epitome.measurement.name)
-    if plain != (2, "gaussian", "raw") or epitome.brightness_invariant or epitome.tessellation:
-        raise InputError("A layer model holds plain 2-D epitomes of Gaussian pixels.")
+    if plain != (2, "gaussian", "raw") or epitome.brightness_invariant or epitome.patch_sizes[1:]:
+        raise InputError(
+            "A layer model holds plain 2-D epitomes of Gaussian pixels, of one patch size."
+        )
     if (
         epitome.prior.size * len(epitome.transforms) > _MOST_POSITIONS
         or max(epitome.scheme.largest) > _LARGEST_PATCH

@@ -1,5 +1,45 @@
-"""The verbs and their options. Nothing heavy is imported."""
+"""The layers' commands."""
 
+from dataclasses import dataclass
+from typing import Literal
+
+from epitomic.model.options import option
 from epitomic.tasks.entry import Entry
 
-ENTRIES: dict[str, Entry] = {}
+Variant = Literal["separate", "affinity", "shared"]
+
+
+@dataclass(frozen=True)
+class LayerOptions:
+    scribbles: str | None = option(
+        None, "Strokes", "Labels of the image's size: 1 on the front, 2 on the back.", reads="marks"
+    )
+    variant: Variant = option(
+        "separate",
+        "Appearance",
+        "An epitome for each layer, one with an affinity map, or one that both share.",
+        advanced=True,
+    )
+    n_iter: int = option(
+        2, "Iterations", "Passes of the variational updates over alpha and layers.", advanced=True
+    )
+    rng: int = option(0, "Seed", "The same seed gives the same layers.", advanced=True)
+
+
+ENTRIES = {
+    "layers": Entry(
+        "Split images or videos into a front, a back and an alpha, and fill in what is hidden.",
+        "epitomic.tasks.layers.task:LayersTask",
+        LayerOptions,
+        needs_model=False,
+        kinds=("layers",),
+    ),
+    "learn-layers": Entry(
+        "Learn what the front and the back look like, to split other images alike.",
+        "epitomic.tasks.layers.learning:learn_from_sources",
+        LayerOptions,
+        needs_model=False,
+        kinds=(),
+        makes="layers",
+    ),
+}

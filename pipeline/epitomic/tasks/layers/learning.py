@@ -1,0 +1,93 @@
+"""`learn_layers`: one layer model from several images, which are laid side by side."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from epitomic.kernels.arrays import Array
+from epitomic.model.source import ArrayLike, Source, open_sources, padded, require_alike, with_marks
+from epitomic.tasks.layers.model import LayerModel
+from epitomic.tasks.layers.options import LayerOptions, Variant
+from epitomic.tasks.layers.overview import Overview
+from epitomic.tasks.layers.task import require_planes, shrink_for, sketcher_for
+
+_MOST_IMAGES = 6
+
+Frame = tuple[Source, tuple[int, ...]]
+
+
+def learn_layers(
+    images: ArrayLike,
+    *,
+    scribbles: ArrayLike | None = None,
+    variant: Variant = LayerOptions.variant,
+    n_iter: int = LayerOptions.n_iter,
+    channel_axis: int | None = None,
+    spatial_ndim: int | None = None,
+    rng: int = 0,
+) -> LayerModel:
+    """Learn what the front and the back look like, for `separate_layers` to apply.
+
+    It learns from the first six images or frames that have strokes, or without any from six that
+    are evenly spaced. The arguments are those of `separate_layers`.
+    """
+    sources = with_marks(open_sources(images, None, channel_axis, spatial_ndim), scribbles)
+    return learn_from_sources(None, sources, variant, n_iter, rng)
+
+
+def learn_from_sources(
+    model: None,
+    sources: Sequence[Source],
+    variant: Variant = LayerOptions.variant,
+    n_iter: int = LayerOptions.n_iter,
+    rng: int = LayerOptions.rng,
+) -> LayerModel:
+    """As `learn_layers`, for a job."""
+    sketcher = sketcher_for(variant, n_iter, rng)
+    require_alike(sources)
+    for source in sources:
+        require_planes(source)
+    stroked = list(islice(_stroked(sources), _MOST_IMAGES))
+    frames = stroked or _evenly_spaced(sources)
+    shrink = max(shrink_for(source, stroked=bool(stroked)) for source, _ in frames)
+    overviews = [Overview.read(source, shrink, frame) for source, frame in frames]
+    with threadpool_limits(1):
+        first = sketcher.learn(overviews[0])
+        if len(overviews) == 1:
+            return first.model
+        # Without strokes the first image says which layer is which.
+        others = (
+            sketcher.learn(each) if stroked else sketcher.apply(each, first.model)
+            for each in overviews[1:]
+        )
+        alphas = [sketch.alpha[..., None] for sketch in (first, *others)]
+        values = _side_by_side([each.values for each in overviews])
+        mosaic = Overview(values, np.zeros(values.shape[:2], np.int8), shrink)
+        return sketcher.learn(mosaic, _side_by_side(alphas)[..., 0] > 0.5).model
+
+
+def _stroked(sources: Sequence[Source]) -> Iterator[Frame]:
+    for source in sources:
+        if source.marks is not None:
+            for frame in np.ndindex(source.marks.shape[:-2]):
+                if source.marks[(*frame, ...)].any():
+                    yield source, frame
+
+
+def _evenly_spaced(sources: Sequence[Source]) -> list[Frame]:
+    def some(count: int) -> Array:
+        return np.linspace(0, count - 1, min(count, _MOST_IMAGES)).astype(int)
+
+    frames = [
+        (source, tuple(map(int, np.unravel_index(number, source.frames))))
+        for source in (sources[index] for index in some(len(sources)))
+        for number in some(int(np.prod(source.frames)))
+    ]
+    return [frames[index] for index in some(len(frames))]
+
+
+def _side_by_side(images: Sequence[Array]) -> Array:
+    height = max(map(len, images))
+    return np.hstack([padded(image[None], (1, height, 1))[0] for image in images])

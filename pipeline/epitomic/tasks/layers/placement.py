@@ -1,0 +1,99 @@
+"""Where the patch around each pixel lands on one small epitome of the whole image.
+
+An affinity map (first paper, Figure 5b) on that epitome then gives evidence for every pixel.
+Patches are matched once, so trying another split of the image costs only sums.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
+
+from epitomic.kernels.arrays import Array
+from epitomic.model.axes import Shape
+from epitomic.model.epitome import Epitome
+from epitomic.model.learn import learn
+from epitomic.model.matcher import QUICK, matcher_of
+from epitomic.model.source import padded
+
+_TILE = 16
+_VALUES_PER_DRAW = 7  # a patch's posterior is softened as if it had this many values
+_STRONGEST = 3.0  # the log odds that a position can give
+_RARE = 1e-4  # added to each position's usage
+
+
+def learn_around(
+    values: Array, places: Array, rng: np.random.Generator, *, tiles: int, **options: Any
+) -> Epitome:
+    """Learn a small epitome quickly, from tiles around some of an image's boolean `places`."""
+    whole = padded(values[None], (1, _TILE, _TILE))[0]
+    windows = sliding_window_view(whole, (_TILE, _TILE, values.shape[2]))[:, :, 0]
+    centres = np.flatnonzero(places)
+    chosen = ((np.arange(tiles) + rng.random(tiles)) * len(centres) / tiles).astype(int)
+    corners = np.subtract(np.unravel_index(centres[chosen], places.shape), _TILE // 2)
+    sample = windows[tuple(corners.T.clip(0, np.subtract(windows.shape[:2], 1)).T)]
+    return learn(sample, channel_axis=-1, spatial_ndim=2, rng=rng, **options)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """For each cell of a grid, the share of its patches at each of the epitome's positions."""
+
+    epitome: Epitome
+    shares: sparse.csr_array
+    shape: Shape
+
+    @classmethod
+    def of(cls, values: Array, epitome: Epitome) -> Self:
+        """Match a (y, x, channel) image. A missing pixel lands nowhere."""
+        matcher, shape = matcher_of(epitome, len(epitome.patch_sizes) - 1), values.shape[:2]
+        margins = [(side // 2, (side - 1) // 2) for side in epitome.patch_size]
+        block = matcher.prepare(np.pad(values, [*margins, (0, 0)], "reflect")[None])
+        matches = matcher.match(block, sweeps=QUICK)
+        sharpness = min(
+            1.0, _VALUES_PER_DRAW / float(np.prod(epitome.patch_size) * epitome.channels)
+        )
+        shares = matches.posterior(sharpness)[0, 0] * ~np.isnan(values[..., :1])
+        positions = matches.ranking.mappings.ravel() % epitome.prior.size
+        starts = np.arange(0, shares.size + 1, shares.shape[2], dtype=np.int32)
+        size = (len(starts) - 1, epitome.prior.size)
+        return cls(epitome, sparse.csr_array((shares.ravel(), positions, starts), size), shape)
+
+    def pooled(self, by: int) -> "Placement":
+        """Return the placement of cells that are `by` times as wide, as `shrunk` cuts them."""
+        if by == 1:
+            return self
+        rows, columns = np.indices(self.shape, np.int32) // by
+        shape = (int(rows[-1, -1]) + 1, int(columns[-1, -1]) + 1)
+        cell = (rows * shape[1] + columns).ravel()
+        weights = (1 / np.bincount(cell)).astype(np.float32)[cell]
+        pooling = sparse.csc_array((weights, cell, np.arange(len(cell) + 1, dtype=np.int32)))
+        return Placement(self.epitome, pooling.tocsr() @ self.shares, shape)
+
+    def read(self, affinity: Array) -> Array:
+        """Return the mean for each cell of a value for each position."""
+        return np.asarray(self.shares @ affinity.ravel().astype(np.float32)).reshape(self.shape)
+
+    def usage(self, weight: Array | None = None) -> Array:
+        """Return the share of the weighted cells at each position."""
+        weight = np.ones(self.shape) if weight is None else weight
+        counts = weight.ravel().astype(np.float32) @ self.shares
+        return np.asarray(counts / max(counts.sum(), _RARE))
+
+    def counted_affinity(self, front: Array, back: Array) -> Array:
+        """Return each position's log odds of being the front's, given weights for the cells.
+
+        They are scaled so that the two layers' means differ by 1.
+        """
+        doubt = np.exp(-_STRONGEST) * (self.usage() + _RARE)
+        front, back = self.usage(front), self.usage(back)
+        odds = np.log((front + doubt) / (back + doubt))
+        return np.asarray(odds / max((front - back) @ odds, _RARE)).reshape(self.epitome.shape)
+
+    def histograms(self) -> tuple[Array, Array]:
+        """Return each cell's shares less the usual, and the scale that evens out their noise."""
+        usage = self.usage()
+        scale, dense = 1 / np.sqrt(usage + _RARE), self.shares.toarray()
+        return (dense - dense.sum(1, keepdims=True) * usage) * scale, scale

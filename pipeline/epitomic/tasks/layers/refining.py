@@ -1,0 +1,101 @@
+"""Running the paper's updates from an alpha that is already about right.
+
+Each patch counts as the share of a pixel's patches that it is, so that a pixel counts once.
+At full weight the epitomes outvote the image many times over, and nothing moves.
+"""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.kernels.arrays import Array
+from epitomic.model.epitome import Epitome
+from epitomic.progress import report
+from epitomic.tasks.layers.edges import Edge, snapped
+from epitomic.tasks.layers.grids import near_boundary, without_gaps
+from epitomic.tasks.layers.hidden_image import HiddenImage
+from epitomic.tasks.layers.inference import Inference, explaining
+from epitomic.tasks.layers.options import Variant
+from epitomic.tasks.layers.placement import learn_around
+
+_NOISE = 1e-4  # as a share of the image's variance
+_LAYER_STRIDE, _LAYER_WEIGHT, _LAYER_FLOOR = 2, 0.5, 1e-3
+_SHAPE_STRIDE, _SHAPE_FLOOR = 3, 1e-4
+_SHAPE: dict[str, Any] = {
+    "shape": 24,
+    "patch_size": 9,
+    "transforms": "dihedral",
+    "n_iter": 4,
+    "tiles": 32,
+}
+_SHAPE_REACH = 10  # how far from the boundary the shape epitome's first patches lie
+
+
+def learn_shape(alpha: Array, rng: np.random.Generator) -> Epitome:
+    """Return a first shape epitome, from the surroundings of an alpha's boundary."""
+    edge = near_boundary(alpha > 0.5, _SHAPE_REACH)
+    return learn_around(alpha[..., None], edge if edge.any() else ~edge, rng, **_SHAPE)
+
+
+class Refinement:
+    """The layered model of a (y, x, channel) image, started from three epitomes and an alpha."""
+
+    def __init__(
+        self, image: Array, alpha: Array, epitomes: tuple[Epitome, ...], variant: Variant
+    ) -> None:
+        *appearances, shape = epitomes
+        self._crop = tuple(map(slice, alpha.shape))
+        least = max(max(each.patch_size) for each in epitomes)
+        period = _LAYER_STRIDE * _SHAPE_STRIDE  # so that both grids of patches reach the far side
+        margins = [(0, max(least - size, (least - size) % period)) for size in alpha.shape]
+        image = np.pad(without_gaps(image), [*margins, (0, 0)], "edge")
+        alpha = np.pad(alpha, margins, "edge")
+        layers = zip(_first_layers(image, alpha), appearances, (alpha > 0, alpha < 1), strict=True)
+        front, back = (
+            _hidden(values, epitome, needed, _LAYER_STRIDE, _LAYER_WEIGHT, _LAYER_FLOOR)
+            for values, epitome, needed in layers
+        )
+        mask = _hidden(alpha[..., None], shape, alpha >= 0, _SHAPE_STRIDE, 1.0, _SHAPE_FLOOR)
+        self._inference = Inference(image, front, back, mask, variant, _NOISE)
+        self.bound: list[float] = []
+
+    @property
+    def alpha(self) -> Array:
+        return snapped(self._inference.alpha.values[*self._crop, 0])
+
+    def run(self, n_iter: int, *, learn: bool, show: Callable[[Array], object]) -> None:
+        """Update everything in turn, the epitomes only if asked, and note the bound."""
+        for done in range(n_iter):
+            report("Refining the layers", done / n_iter)
+            show(self.alpha)
+            self.bound.append(self._inference.match())
+            if learn:
+                self._inference.learn()
+            self._inference.unmix()
+
+    def epitomes(self) -> tuple[Epitome, Epitome, Epitome]:
+        """Return those of the front, the back and the shape."""
+        found = self._inference
+        return found.front.epitome(), found.back.epitome(), found.alpha.epitome()
+
+
+def _hidden(
+    values: Array, epitome: Epitome, needed: Array, stride: int, weight: float, floor: float
+) -> HiddenImage:
+    weight *= stride**2 / prod(epitome.patch_size)
+    return HiddenImage(values, epitome, needed=needed, stride=stride, weight=weight, floor=floor)
+
+
+def _first_layers(image: Array, alpha: Array) -> tuple[Array, Array]:
+    """Start each layer as the image, and just behind the other as its own colours nearby."""
+    soft, outline = (alpha > 0) & (alpha < 1), near_boundary(alpha > 0.5, 1)
+    band = np.nonzero(ndimage.maximum_filter(soft | outline, 7))
+    front, back = Edge(image, alpha > 0.5).sides(band, soft.sum() / max(outline.sum(), 1))
+    layers = image.copy(), image.copy()
+    layers[0][band], layers[1][band] = explaining(
+        image[band], alpha[band][:, None], front, back, _NOISE
+    )
+    return layers

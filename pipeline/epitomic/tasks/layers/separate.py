@@ -1,0 +1,145 @@
+"""`separate_layers`: an image or a video as a front, a back and the alpha between them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from epitomic.blocks.executor import execute
+from epitomic.blocks.plan import Plan
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.axes import Axes
+from epitomic.model.fitting import sources_for
+from epitomic.model.source import ArrayLike, Source, as_array, is_collection, with_marks
+from epitomic.tasks.layers.model import LayerModel
+from epitomic.tasks.layers.options import LayerOptions, Variant
+from epitomic.tasks.layers.task import ALPHA, LAYERS, LayersTask
+
+
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """An image as `alpha * front + (1 - alpha) * back`.
+
+    Attributes
+    ----------
+    alpha
+        The front's opacity, from 0 to 1: float32, of the image's shape without channels.
+    layers
+        The `front` and the `back`, with what is hidden filled in: float32, of the image's shape
+        and units. Filling takes longest, so a still image's are made when first asked for.
+    model
+        The epitomes, which can be saved and applied to other images.
+    bound
+        The first paper's equation 18 at each iteration on a still image, in nats a pixel.
+    note
+        Empty, or a sentence for the user, such as that the split is weak.
+    """
+
+    alpha: ArrayLike
+    model: LayerModel | None
+    bound: tuple[float, ...]
+    note: str
+    _make: Callable[[], Mapping[str, ArrayLike]] = field(repr=False)
+
+    @cached_property
+    def layers(self) -> tuple[ArrayLike, ArrayLike]:
+        made = self._make()
+        return made["front"], made["back"]
+
+    @property
+    def front(self) -> ArrayLike:
+        return self.layers[0]
+
+    @property
+    def back(self) -> ArrayLike:
+        return self.layers[1]
+
+
+def separate_layers(
+    image: ArrayLike,
+    model: LayerModel | None = None,
+    *,
+    scribbles: ArrayLike | None = None,
+    init: ArrayLike | None = None,
+    variant: Variant = LayerOptions.variant,
+    n_iter: int = LayerOptions.n_iter,
+    callback: Callable[[Array], object] | None = None,
+    channel_axis: int | None = None,
+    spatial_ndim: int | None = None,
+    rng: int = 0,
+) -> Any:
+    """Split a 2-D image, or a video, into `Layers` (first paper, section 3).
+
+    Parameters
+    ----------
+    image
+        A NumPy, dask or zarr array; a lazy one gives lazy results, and a list gives a list.
+        The frames of a stack are a video, unless there is a model.
+    model
+        A model to apply, from `learn_layers` or an earlier result. By default one is learned.
+    scribbles
+        Strokes: 1 on the front, 2 on the back, 0 elsewhere. Without any, the layers must differ
+        clearly in texture or colour, and the front is the one that is smaller and more central.
+    init
+        An earlier alpha of a still image, which `scribbles` then correct.
+    variant
+        From the paper's Figure 5: a "separate" epitome for each layer, one with an "affinity"
+        map, or one that is "shared".
+    n_iter
+        How many times the variational updates run.
+    callback
+        Called with each alpha on the way, which is smaller than a large image. It may raise.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> inside = np.hypot(*np.ogrid[-96:96, -96:96]) < 60
+    >>> image = np.where(inside, data.grass()[:192, :192], data.brick()[:192, :192])
+    >>> found = separate_layers(image)
+    >>> bool(((found.alpha > 0.5) == inside).mean() > 0.97)
+    True
+    """
+    sources = sources_for(model, image, channel_axis, spatial_ndim, kind="layers", optional=True)
+    task = LayersTask(model, variant, n_iter, rng)
+    if init is not None and (model or len(sources) != 1):
+        raise InputError("init is for one image, and takes the place of a model.")
+    found = [_separate(task, each, init, callback) for each in with_marks(sources, scribbles)]
+    return found if is_collection(image) else found[0]
+
+
+def _separate(
+    task: LayersTask, source: Source, init: ArrayLike | None, show: Callable[[Array], object] | None
+) -> Layers:
+    plan = Plan.of(task, source)
+    if not isinstance(plan.task, LayersTask):
+        if init is not None:
+            raise InputError("init is for a still image; correct a video with strokes alone.")
+        plan = plan.prepared(source)
+        made = execute(plan, source)
+        return Layers(made["alpha"], plan.state.model, (), plan.state.note, made.copy)
+    source = replace(source, array=_kept(source.array), marks=_kept(source.marks))
+    state = plan.task.sketched(source, None if init is None else _earlier(init, source), show)
+    plan = replace(plan, state=state)
+    alpha = execute(replace(plan, task=plan.task.but(outputs=ALPHA)), source)["alpha"]
+    bound = state.sketch.bound if state.sketch else ()
+    return Layers(alpha, state.model, bound, state.note, partial(_layers, task, plan))
+
+
+def _layers(task: LayersTask, plan: Plan) -> Mapping[str, ArrayLike]:
+    filled = replace(plan, task=plan.task.but(outputs=LAYERS), state=task.filled(plan.state))
+    return execute(filled, plan.state.source)
+
+
+def _kept(array: ArrayLike) -> ArrayLike:
+    """The layers are made later, when the caller may have changed the array."""
+    return array.copy() if isinstance(array, np.ndarray) else array
+
+
+def _earlier(init: ArrayLike, source: Source) -> Source:
+    alpha = as_array(init)
+    if tuple(alpha.shape) not in (source.shape, source.space):
+        raise InputError(f"init has shape {alpha.shape}; use the image's, {source.shape}.")
+    return Source(alpha, Axes(None, 2))

@@ -1,0 +1,107 @@
+"""The layers of an overview, and their alpha at any finer scale."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.checks import generator
+from epitomic.tasks.layers.colors import fit_colors, in_colors
+from epitomic.tasks.layers.edges import Edge, snapped
+from epitomic.tasks.layers.grids import enlarged, shrunk, shrunk_strokes, without_gaps
+from epitomic.tasks.layers.model import LayerModel
+from epitomic.tasks.layers.options import Variant
+from epitomic.tasks.layers.overview import Overview
+from epitomic.tasks.layers.placement import Placement, learn_around
+from epitomic.tasks.layers.refining import Refinement, learn_shape
+from epitomic.tasks.layers.splitting import Split, Splitter
+
+_GUIDE = {"shape": 14, "patch_size": 3, "n_iter": 6, "tiles": 48}
+_RESOLVED = 1.5  # the blur, in an overview's pixels, of an edge that has no finer detail
+
+
+def _ignore(alpha: Array) -> None:
+    """Show nothing."""
+
+
+@dataclass(frozen=True)
+class Sketch:
+    alpha: Array  # of the overview
+    shrink: int
+    blur: float  # of its edges
+    model: LayerModel
+    bound: tuple[float, ...] = ()
+    note: str = ""
+
+    def alpha_of(self, part: Overview, origin: tuple[int, ...] = (0, 0)) -> Array:
+        """Return the alpha of a part of the image. Its boundary is placed anew at each halving."""
+        by = self.shrink / part.shrink
+        alpha = enlarged(self.alpha, by, part.strokes.shape, origin)
+        if by > 1 and self.blur < _RESOLVED and alpha.min() < 0.5 < alpha.max():
+            image = without_gaps(in_colors(part.values, self.model.colors))
+            alpha = Edge(image, _sharpened(alpha, ceil(by), image, part.strokes)).softened()[0]
+        return np.where(part.strokes == 0, snapped(alpha), part.strokes > 0)
+
+
+def _sharpened(alpha: Array, by: int, image: Array, strokes: Array) -> Array:
+    """Return a mask for an alpha that is enlarged from cells `by` pixels wide."""
+    by = ceil(by / 2)
+    prior = shrunk(alpha, by)
+    mask = Edge(shrunk(image, by), prior > 0.5).sharpened(prior, shrunk_strokes(strokes, by))
+    return mask if by == 1 else _sharpened(enlarged(mask, by, alpha.shape), by, image, strokes)
+
+
+@dataclass(frozen=True)
+class Sketcher:
+    """Finds an overview's layers, and calls `show` with each alpha on the way."""
+
+    variant: Variant
+    n_iter: int
+    rng: int
+    show: Callable[[Array], object] = _ignore
+
+    def learn(self, overview: Overview, earlier: Array | None = None) -> Sketch:
+        """Learn a model, from the image and its strokes or from an `earlier` mask as well."""
+        seen, rng = ~np.isnan(overview.values[..., 0]), generator(self.rng)
+        if not seen.any():
+            raise InputError("Every pixel is masked, NaN or infinite; leave some to split.")
+        colors = fit_colors(overview.values)
+        image = in_colors(overview.values, colors)
+        epitome = learn_around(image, seen, rng, **_GUIDE)
+        splitter = Splitter(image, Placement.of(image, epitome), overview.strokes, self.show)
+        if earlier is not None:
+            split = splitter.corrected(earlier)
+        else:
+            split = splitter.stroked() if overview.strokes.any() else splitter.unaided(rng)
+        alpha, blur = _softened(image, split, overview.strokes)
+        refined = Refinement(
+            image, alpha, (epitome, epitome, learn_shape(alpha, rng)), self.variant
+        )
+        refined.run(self.n_iter, learn=True, show=self.show)
+        model = LayerModel(*refined.epitomes(), colors, overview.shrink, split.guide)
+        return Sketch(refined.alpha, overview.shrink, blur, model, tuple(refined.bound), split.note)
+
+    def apply(self, overview: Overview, model: LayerModel) -> Sketch:
+        """Split by a model, which stays as it is."""
+        image, guide = in_colors(overview.values, model.colors), model.splitting_guide
+        placement = Placement.of(image, guide.epitome)
+        split = Split(guide.split(placement, image, np.zeros_like(overview.strokes)), guide)
+        if overview.strokes.any():
+            split = Splitter(image, placement, overview.strokes, self.show).corrected(split.mask)
+        alpha, blur = _softened(image, split, overview.strokes)
+        if model.shape and model.colors is not None:
+            refined = Refinement(image, alpha, (model.front, model.back, model.shape), self.variant)
+            refined.run(self.n_iter, learn=False, show=self.show)
+            alpha = refined.alpha
+        return Sketch(alpha, overview.shrink, blur, model)
+
+
+def _softened(image: Array, split: Split, strokes: Array) -> tuple[Array, float]:
+    """Patches blur an edge of colour by a pixel, so single pixels place it."""
+    image, mask = without_gaps(image), split.mask
+    if split.guide.follows_edges:
+        mask = Edge(image, mask).sharpened(shrunk(mask, 1) * 0.5 + 0.25, strokes)
+    return Edge(image, mask).softened()

@@ -1,0 +1,151 @@
+"""Layers as a task: an overview is split whole, and tiles place its boundary at full size."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from epitomic.blocks.task import Output, Reach, Task, Tile
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.axes import by
+from epitomic.model.checks import count, require_choice
+from epitomic.model.source import Source
+from epitomic.tasks.layers.edges import REACH
+from epitomic.tasks.layers.grids import shrink_to, shrunk
+from epitomic.tasks.layers.hidden import MOST_FILLED, Fills
+from epitomic.tasks.layers.model import MOST_SHRINK, LayerModel
+from epitomic.tasks.layers.options import LayerOptions, Variant
+from epitomic.tasks.layers.overview import Overview, read_strokes
+from epitomic.tasks.layers.sketch import Sketch, Sketcher
+
+_UNAIDED, _STROKED = 270_000, 80_000  # pixels of an overview: texture needs more than strokes do
+_LEAST_SIDE = 8
+_MOST_ITERATIONS = 200
+_TILE = 1024
+_HALO, _MODEL_HALO = 4, 16  # in an overview's pixels
+
+ALPHA = {"alpha": Output("float32")}
+LAYERS = {name: Output("float32", is_image=True) for name in ("front", "back")}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """With a model there is no sketch of the whole: each tile makes its own."""
+
+    source: Source
+    model: LayerModel
+    sketch: Sketch | None = None
+    fills: Fills | None = None
+
+    @property
+    def note(self) -> str:
+        return self.sketch.note if self.sketch else ""
+
+
+class LayersTask(Task):
+    activity = "Separating layers"
+
+    def __init__(
+        self,
+        model: LayerModel | None,
+        variant: Variant = LayerOptions.variant,
+        n_iter: int = LayerOptions.n_iter,
+        rng: int = LayerOptions.rng,
+    ) -> None:
+        self._model, self._sketcher = model, sketcher_for(variant, n_iter, rng)
+        self.outputs: Mapping[str, Output] = ALPHA | LAYERS
+
+    def fit(self, source: Source) -> Any:
+        require_planes(source)
+        if self._model:
+            shrink = round(self._model.shrink)
+            tile = (_TILE * min(shrink, 2),) * 2
+            return self.but(reach=Reach.around(_MODEL_HALO * shrink + REACH, 2, tile=tile))
+        if any(size > 1 for size in source.frames):
+            from epitomic.tasks.motion.video_layers import VideoLayersTask  # it builds on layers
+
+            given = self._sketcher
+            video = VideoLayersTask(None, variant=given.variant, n_iter=given.n_iter, rng=given.rng)
+            return video.fit(source)
+        halo = _HALO * shrink_for(source, stroked=True) + REACH
+        return self.but(reach=Reach.around(halo, 2, tile=(_TILE, _TILE)))
+
+    def prepare(self, source: Source) -> Prepared:
+        return self.filled(self.sketched(source))
+
+    def sketched(
+        self,
+        source: Source,
+        init: Source | None = None,
+        show: Callable[[Array], object] | None = None,
+    ) -> Prepared:
+        """Prepare for the alpha alone, going on from an earlier one if there is an `init`."""
+        if self._model:
+            return Prepared(source, self._model)
+        stroked = source.marks is not None and init is None
+        overview = Overview.read(source, shrink_for(source, stroked=stroked))
+        if stroked and not overview.strokes.any():
+            overview = Overview.read(source, shrink_for(source, stroked=False))
+        earlier = init and Overview.read(init, overview.shrink).values[..., 0] > 0.5
+        sketcher = replace(self._sketcher, show=show) if show else self._sketcher
+        with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
+            sketch = sketcher.learn(overview, earlier)
+        return Prepared(source, sketch.model, sketch)
+
+    def filled(self, state: Prepared) -> Prepared:
+        """Prepare for the layers too."""
+        if not state.sketch:
+            return state
+        overview = Overview.read(state.source, shrink_to(state.source.space, MOST_FILLED))
+        return replace(state, fills=Fills.of(overview, state.sketch.alpha_of(overview)))
+
+    def apply(self, tile: Tile) -> Mapping[str, Array]:
+        state: Prepared = tile.state
+        part = Overview(tile.values[0], read_strokes(state.source, tile.region))
+        origin = tile.origin[-2:] if state.sketch else (0, 0)
+        shrink = round(state.model.shrink)
+        sketch = state.sketch or self._sketcher.apply(part.shrunk(shrink), state.model)
+        alpha = sketch.alpha_of(part, origin)
+        made = {"alpha": alpha[..., None]}
+        if "front" in self.outputs:
+            fills = state.fills or _fills_of(part, alpha)
+            made["front"], made["back"] = fills.layers(part.values, alpha, origin)
+        return {name: values[None] for name, values in made.items()}
+
+
+def _fills_of(part: Overview, alpha: Array) -> Fills:
+    shrink = shrink_to(alpha.shape, MOST_FILLED)
+    return Fills.of(part.shrunk(shrink), shrunk(alpha, shrink))
+
+
+def sketcher_for(variant: Variant, n_iter: int, rng: int) -> Sketcher:
+    """Check the options."""
+    require_choice("variant", variant, Variant)
+    if count("n_iter", n_iter, 0) > _MOST_ITERATIONS:
+        raise InputError(f"n_iter must be at most {_MOST_ITERATIONS}, not {n_iter}.")
+    return Sketcher(variant, n_iter, count("rng", rng, 0))
+
+
+def require_planes(source: Source) -> None:
+    if len(source.space) != 2:
+        raise InputError(
+            f"Layers are for 2-D images and videos, not {len(source.space)}-D ones; "
+            "read a volume's slices as frames."
+        )
+    if min(source.space) < _LEAST_SIDE:
+        raise InputError(
+            f"An image of {by(source.space)} is too small for layers; "
+            f"each side needs {_LEAST_SIDE} pixels."
+        )
+
+
+def shrink_for(source: Source, *, stroked: bool) -> int:
+    """Return how much smaller an image's overview is."""
+    if shrink_to(source.space, _STROKED) > MOST_SHRINK:
+        raise InputError(
+            f"An image of {by(source.space)} is over the {_STROKED * MOST_SHRINK**2 // 10**6} "
+            "megapixels that can be split whole; learn a layer model on a part, and apply that."
+        )
+    return shrink_to(source.space, _STROKED if stroked else _UNAIDED)
