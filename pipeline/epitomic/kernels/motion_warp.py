@@ -22,18 +22,16 @@ def _in_plane(
 
 
 @kernel
-def warp_into(frame: Array, flow: Array, nearest: bool, outside: float, result: Array) -> None:
-    """Sample a (z, y, x, channel) frame at each pixel's place plus its flow."""
+def sample_into(frame: Array, points: Array, nearest: bool, outside: float, result: Array) -> None:
+    """Interpolate a (z, y, x, channel) frame at (point, 3) places."""
     depth, height, width, channels = frame.shape
-    for k in range(flow.shape[0]):
-        for j in range(flow.shape[1]):
-            for i in range(flow.shape[2]):
-                to = k + flow[k, j, i, 0], j + flow[k, j, i, 1], i + flow[k, j, i, 2]
-                z, y, x = _bracket(to[0], depth), _bracket(to[1], height), _bracket(to[2], width)
-                inside = -0.5 <= to[0] <= depth - 0.5 and -0.5 <= to[1] <= height - 0.5
-                inside = nearest or (inside and -0.5 <= to[2] <= width - 0.5)
-                for channel in range(channels):
-                    value = _in_plane(frame, z[0], y, x, channel)
-                    if z[2] > 0:
-                        value += (_in_plane(frame, z[1], y, x, channel) - value) * z[2]
-                    result[k, j, i, channel] = value if inside else outside
+    for i in range(len(points)):
+        to = points[i, 0], points[i, 1], points[i, 2]
+        z, y, x = _bracket(to[0], depth), _bracket(to[1], height), _bracket(to[2], width)
+        inside = -0.5 <= to[0] <= depth - 0.5 and -0.5 <= to[1] <= height - 0.5
+        inside = nearest or (inside and -0.5 <= to[2] <= width - 0.5)
+        for channel in range(channels):
+            value = _in_plane(frame, z[0], y, x, channel)
+            if z[2] > 0:
+                value += (_in_plane(frame, z[1], y, x, channel) - value) * z[2]
+            result[i, channel] = value if inside else outside

@@ -18,10 +18,16 @@ _UNSEEN = 0.02  # of the average count is added to each
 _SUREST = 3.0  # nats
 
 
-def learn_appearance(frames: Sequence[Array]) -> Epitome:
-    """Return an epitome of small patches, which survive turning and bending."""
-    patch = np.minimum(np.min([frame.shape[:3] for frame in frames], axis=0), _PATCH_SIDE)
-    return small_epitome(frames, patch, _POSITIONS, _ITERATIONS)
+def learn_appearance(
+    frames: Sequence[Array], marked: Sequence[Array], masks: Sequence[Array]
+) -> Epitome:
+    """Return an epitome of small patches, which survive turning and bending.
+
+    The masked parts of the `marked` frames are added, so that even a small object gets its share.
+    """
+    alone = [np.where(m[..., None], each, np.nan) for each, m in zip(marked, masks, strict=True)]
+    patch = np.minimum(frames[0].shape[:3], _PATCH_SIDE)
+    return small_epitome([*frames, *alone], patch, _POSITIONS, _ITERATIONS)
 
 
 class Landed:

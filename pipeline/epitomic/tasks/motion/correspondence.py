@@ -14,7 +14,7 @@ from scipy import ndimage
 from epitomic.kernels.arrays import LANES, Array, Triple, scratch, triple
 from epitomic.kernels.motion_patches import SIDE, Pair, choose_partners, improve, vote
 from epitomic.kernels.threads import parallel_map
-from epitomic.tasks.motion.frames import places, warped
+from epitomic.tasks.motion.frames import length, places, sampled
 from epitomic.tasks.motion.pyramid import Scale, margins
 
 _STRIDE = SIDE // 2
@@ -84,8 +84,8 @@ class _Grid:
         self.taper = np.einsum("z,y,x->zyx", *tents).astype(np.float32).ravel()
 
     def sample(self, values: Array, points: Array) -> Array:
-        """Interpolate the patches' values at a (z, y, x, 3) array of places in the frame."""
-        return warped(values, (points - self._middle) / _STRIDE - places(points.shape))
+        """Interpolate the patches' values at (..., 3) places in the frame."""
+        return sampled(values, (points - self._middle) / _STRIDE)
 
 
 _grid_of = functools.lru_cache(maxsize=16)(_Grid)
@@ -133,9 +133,9 @@ def _partners(here: Array, there: Array, pair: Pair) -> tuple[Array, Array]:
 
 
 def _checked(forth: Motion, back: Motion) -> Motion:
-    """Give a patch that does not come back, being hidden in the other frame, the nearest's shift."""
+    """Give a patch that does not come back, being hidden there, the nearest other's shift."""
     miss = forth.shifts + back.grid.sample(back.shifts, forth.centres + forth.shifts)
-    trusted = np.linalg.norm(miss, axis=3) < _ROUND_TRIP
+    trusted = length(miss) < _ROUND_TRIP
     nearest = ndimage.distance_transform_edt(~trusted, return_distances=False, return_indices=True)
     shifts = forth.shifts[tuple(nearest)] if trusted.any() else forth.shifts
     return Motion(forth.pair, forth.grid, shifts, trusted)

@@ -14,41 +14,35 @@ from scipy import ndimage
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, triple
-from epitomic.kernels.motion_warp import warp_into
+from epitomic.kernels.motion_warp import sample_into
 from epitomic.model.axes import by
 from epitomic.model.epitome import Epitome
 from epitomic.model.learn import learn
 from epitomic.model.pages import Pages
 from epitomic.model.sampling import draw_sample
 from epitomic.model.source import Region, Source
+from epitomic.tasks.layers.colors import fit_colors, in_colors
 
 _MOST_PIXELS = 2**24
 _MOST_COLOURS = 3
 _SAMPLED_PIXELS = 2**16
-_FARTHEST = 50.0  # spreads from the centre; a hot pixel goes no further
 
 
 @dataclass(frozen=True)
 class Palette:
-    """Turns pixels into at most three main components, the first of which has a spread of one."""
+    """Turns pixels into at most three main components, with a total variance of about one."""
 
-    centre: Array
-    axes: Array  # (channel, component)
+    colors: Array  # as `LayerModel.colors`
 
     @classmethod
     def of(cls, source: Source) -> "Palette":
         pages, rng = Pages([source], (1,) * len(source.space)), np.random.default_rng(0)
         tiles = draw_sample(pages, _SAMPLED_PIXELS, (1, 1, 1), rng).tiles
-        values = tiles[~np.isnan(tiles[..., 0])]
-        low, centre, high = np.percentile(values, [0.05, 50, 99.95], axis=0)
-        values = np.where(low < high, values.clip(low, high), values) - centre
-        power, axes = np.linalg.eigh(np.einsum("ni,nj->ij", values, values) / len(values))
-        axes = axes[:, ::-1][:, :_MOST_COLOURS]
-        return cls(centre, axes / (np.sqrt(power[-1]) or 1.0))
+        return cls(fit_colors(tiles)[:, :_MOST_COLOURS])
 
     def __call__(self, values: Array) -> Array:
-        standard = ((values - self.centre) @ self.axes).clip(-_FARTHEST, _FARTHEST)
-        return np.asarray(standard, np.float32)
+        planes = values.reshape(-1, *values.shape[2:])
+        return in_colors(planes, self.colors).reshape(*values.shape[:3], -1)
 
 
 def frame_region(source: Source, index: Sequence[int]) -> Region:
@@ -96,15 +90,17 @@ def shrunk(frame: Array, factors: Triple) -> Array:
     return np.asarray(sum(whole[part] for part in parts) / prod(factors))
 
 
-def warped(frame: Array, flow: Array, outside: float | None = None) -> Array:
-    """Return, for each pixel of a flow, the frame's value where it points.
+def sampled(frame: Array, points: Array, outside: float | None = None) -> Array:
+    """Return a frame's values at (..., 3) places; beyond it, `outside` or else the nearest."""
+    frame, points = (np.ascontiguousarray(each, np.float32) for each in (frame, points))
+    result = np.empty((points.size // 3, frame.shape[3]), np.float32)
+    sample_into(frame, points.reshape(-1, 3), outside is None, outside or 0.0, result)
+    return result.reshape(*points.shape[:-1], frame.shape[3])
 
-    Beyond the frame that is `outside`, or by default the nearest value.
-    """
-    result = np.empty((*flow.shape[:3], frame.shape[3]), np.float32)
-    frame, flow = (np.ascontiguousarray(each, np.float32) for each in (frame, flow))
-    warp_into(frame, flow, outside is None, outside or 0.0, result)
-    return result
+
+def warped(frame: Array, flow: Array) -> Array:
+    """Return, for each pixel of a flow, the frame's value where it points."""
+    return sampled(frame, places(flow.shape) + flow)
 
 
 def places(shape: Sequence[int]) -> Array:
@@ -116,8 +112,7 @@ def enlarged(frame: Array, factors: Triple, shape: Sequence[int]) -> Array:
     """Undo `shrunk`, by linear interpolation."""
     if prod(factors) == 1:
         return frame
-    own = places(shape)
-    return warped(frame, (own + 0.5) / np.float32(factors) - 0.5 - own)
+    return sampled(frame, (places(shape) + 0.5) / np.float32(factors) - 0.5)
 
 
 def blurred(frame: Array, side: int) -> Array:
@@ -136,11 +131,17 @@ def small_epitome(
     frames: Sequence[Array], patch: ArrayLike, positions: int, n_iter: int
 ) -> Epitome:
     """Learn an epitome with about so many positions, along the axes that its patch spans."""
-    spans = np.greater(patch, 1)
-    side = round(positions ** (1 / max(1, spans.sum())))
-    shape, size = tuple(np.where(spans, side, 1)), tuple(np.asarray(patch))
+    ndim = 2 if frames[0].shape[0] == 1 else 3
+    size = np.asarray(patch)[-ndim:]
+    side = round(positions ** (1 / max(1, (size > 1).sum())))
+    shape = tuple(np.where(size > 1, side, 1))
     return learn(
-        frames, shape=shape, patch_size=size, n_iter=n_iter, channel_axis=-1, spatial_ndim=3
+        frames,
+        shape=shape,
+        patch_size=tuple(size),
+        n_iter=n_iter,
+        channel_axis=-1,
+        spatial_ndim=ndim,
     )
 
 
@@ -160,3 +161,7 @@ def corner_of(box: Region) -> Array:
 
 def length(vectors: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("...i,...i->...", vectors, vectors)))
+
+
+def grown(mask: Array, reach: int) -> Array:
+    return np.asarray(ndimage.maximum_filter(mask, 2 * reach + 1))

@@ -16,7 +16,7 @@ from epitomic.tasks.motion.frames import (
     corner_of,
     length,
     places,
-    warped,
+    sampled,
     widened,
 )
 
@@ -90,8 +90,8 @@ class Thing:
     def placed(self, box: Region, velocity: Array) -> Array:
         """Return the usual shape in a box of the next frame."""
         size = [part.stop - part.start for part in box]
-        flow = np.broadcast_to(corner_of(box) - self.corner + velocity + 1, (*size, 3))
-        return warped(np.pad(self.shape, [(1, 1)] * 3 + [(0, 0)]), flow)[..., 0]
+        points = places(size) + (corner_of(box) - self.corner + velocity + 1)
+        return sampled(np.pad(self.shape, [(1, 1)] * 3 + [(0, 0)]), points)[..., 0]
 
 
 @dataclass(frozen=True)

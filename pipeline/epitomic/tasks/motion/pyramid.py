@@ -16,7 +16,6 @@ from epitomic.tasks.motion.frames import blurred, shrunk, small_epitome
 _SHORTEST = 3 * SIDE  # an axis shorter than this is not halved
 _MOST_MATCHED = 2**17  # pixels; a larger scale only refines what the smaller ones found
 _FAINTEST = 0.03  # of the frame's spread; fainter detail is not amplified
-_DETAIL, _BRIGHTNESS, _COLOUR = 1.0, 1.0, 3.0  # the features' weights
 _POSITIONS = 48**2
 _ITERATIONS = 4
 
@@ -68,7 +67,7 @@ def _is_matched(frame: Array, patch: ArrayLike) -> bool:
 
 
 def _landings(detail: Array, epitome: Epitome | None) -> Array | None:
-    if epitome is None or not _is_matched(detail, epitome.patch_sizes[0]):
+    if epitome is None or not _is_matched(detail, triple(epitome.patch_size)):
         return None
     matcher = matcher_of(epitome, 0)
     return np.asarray(matcher.match(matcher.prepare(detail), sweeps=QUICK).ranking.mappings[0])
@@ -88,6 +87,6 @@ def _features(frame: Array) -> Array:
     """Return detail that is blind to lighting, then brightness and any two colours."""
     grey = (frame[..., :1] + 2 * blurred(frame[..., :1], 3)) / 3
     detail = grey - blurred(grey, 7)
-    detail *= _DETAIL / np.sqrt(np.abs(blurred(detail * detail, 7)) + _FAINTEST**2)
-    colours = [_COLOUR * frame[..., 1:]] * (2 if frame.shape[3] == 2 else 1)
-    return np.concatenate([detail, _BRIGHTNESS * grey, *colours], axis=3)
+    detail /= np.sqrt(np.abs(blurred(detail * detail, 7)) + _FAINTEST**2)
+    colours = [frame[..., 1:]] * (2 if frame.shape[3] == 2 else 1)
+    return np.concatenate([detail, grey, *colours], axis=3)

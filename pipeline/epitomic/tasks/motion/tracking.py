@@ -60,8 +60,7 @@ class TrackTask(Task):
             model.palette(source.read(frame_region(source, index))[box])
             for index in (first, *spread_over(source.frames, _LATER_FRAMES))
         ]
-        alone = np.where(objects[box][..., None], seen[0], np.nan)  # however small they are
-        appearance = learn_appearance([*seen, alone, alone])
+        appearance = learn_appearance(seen, [seen[0]] * 2, [objects[box]] * 2)
         return _State(source, model.palette, Tracker(model.epitome, appearance))
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:

@@ -1,0 +1,104 @@
+"""The front layer of a video, without being told: what moves, and what looks like it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from epitomic.kernels.arrays import Array
+from epitomic.model.epitome import Epitome
+from epitomic.progress import report
+from epitomic.tasks.layers.cut import cut, usual_contrast
+from epitomic.tasks.motion.appearance import Landed, learn_appearance
+from epitomic.tasks.motion.camera import Camera
+from epitomic.tasks.motion.clip import Clip, Masks
+from epitomic.tasks.motion.frames import sampled, spread_over
+from epitomic.tasks.motion.plate import Plate, spans
+from epitomic.tasks.motion.strays import find_strays, links, mismatch
+
+# Evidence is in nats for each pixel. An object may match the plate by chance, so that says little.
+_USUAL = 2.2  # deviations from the plate
+_SURPRISE = (-1.0, 4.0)
+_STRAYING = 0.5
+_LOOKS_WEIGHT, _DOUBT = 0.8, 1.5
+_LOOKS = (-2.5, 0.8)  # looks alone do not put a still thing in front, nor hide a new one
+_CARRIED = 1.0  # for the layer that the flow brings, which stops flicker
+_TOLERANCE = 0.05  # squared, between a pixel and where it came from
+_SMOOTHNESS = 3.0
+
+_STUDIED_FRAMES = 8
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Split:
+    """A clip's front, and the epitome that its frames share."""
+
+    masks: Masks
+    epitome: Epitome | None  # None if nothing is in front
+
+
+def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> Split:
+    strays, masks = find_strays(clip, camera, detail), Masks(clip.shape)
+    studied = _studied(clip, strays)
+    frames = [clip.frame(time) for time in studied]
+    contrast = usual_contrast(np.stack(frames))
+
+    def split(time: int, evidence: Array) -> Array:
+        return cut(evidence, clip.frame(time), smoothness=_SMOOTHNESS, contrast=contrast)
+
+    motions = dict(zip(studied, _motions(clip, camera, strays, studied), strict=True))
+    epitome, counts = _learn_looks(frames, motions, split)
+    every = zip(
+        _motions(clip, camera, strays, range(len(clip))), links(clip, camera, None), strict=True
+    )
+    for time, (evidence, link) in enumerate(every):
+        report("Separating", time / len(clip))
+        frame = clip.frame(time)
+        if epitome:
+            evidence += _looks(Landed(epitome, frame), counts)
+        if link:
+            origins = link.origins(clip.shape)
+            agreement = np.exp(-mismatch(frame, clip.frame(time - 1), origins) / _TOLERANCE)
+            before = 2 * sampled(masks[time - 1][..., None], origins)[..., 0] - 1
+            evidence += _CARRIED * np.nan_to_num(agreement) * before
+        masks[time] = split(time, evidence)
+    return Split(masks, epitome)
+
+
+def _studied(clip: Clip, strays: Masks) -> list[int]:
+    """Choose frames to learn from: those in which something moves, if there are any."""
+    times = strays.times or range(len(clip))
+    return [times[at] for (at,) in spread_over([len(times)], _STUDIED_FRAMES)]
+
+
+def _motions(clip: Clip, camera: Camera, strays: Masks, times: Sequence[int]) -> Iterator[Array]:
+    """Yield the evidence from motion alone, for some frames in order."""
+    for span in spans(clip, camera):
+        if wanted := [time for time in span if time in times]:
+            plate = Plate.of(clip, camera, span, strays)
+            for time in wanted:
+                surprise, stray = plate.surprise(time, clip.frame(time)), strays[time]
+                known = (surprise - _USUAL).clip(*_SURPRISE) + _STRAYING * stray
+                yield np.where(np.isnan(surprise), 2.0 * stray - 1, known)
+
+
+def _learn_looks(
+    frames: list[Array], motions: dict[int, Array], split: Callable[[int, Array], Array]
+) -> tuple[Epitome | None, Array]:
+    """Return an epitome of both layers, and how much of each lands on its pixels."""
+    masks = [split(time, motion) for time, motion in motions.items()]
+    if not np.any(masks):
+        return None, np.zeros(0)
+    epitome = learn_appearance(frames[::2], frames, masks)
+    landed = [Landed(epitome, frame) for frame in frames]
+    for done in range(_ROUNDS):
+        report("Learning the layers", done / _ROUNDS)
+        counts = np.sum([each.counts(m, ~m) for each, m in zip(landed, masks, strict=True)], axis=0)
+        pairs = zip(landed, motions.items(), strict=True)
+        masks = [split(time, motion + _looks(each, counts)) for each, (time, motion) in pairs]
+    return epitome, counts
+
+
+def _looks(landed: Landed, counts: Array) -> Array:
+    return np.asarray((_LOOKS_WEIGHT * (landed.odds(counts) - _DOUBT)).clip(*_LOOKS))
