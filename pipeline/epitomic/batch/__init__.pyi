@@ -1,3 +1,5 @@
+from .index_job import index_files as index_files
+from .index_results import save_sheet as save_sheet
 from .job import Job as Job
 from .job import Learn as Learn
 from .job import Step as Step

@@ -15,7 +15,12 @@ from epitomic.tasks.entry import Entry
 
 CONVERT = "convert"  # the one step that is no task: it stores the inputs as they are read
 _CONVERTING = Entry("Store images as they are read.", "", needs_model=False, kinds=())
-_MODELS = {"epitome": "an epitome", "labels": "a label model", "layers": "a layer model"}
+_MODELS = {
+    "epitome": "an epitome",
+    "labels": "a label model",
+    "layers": "a layer model",
+    "index": "an index",
+}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import numba
 
 from epitomic.blocks.task import Task
+from epitomic.errors import InputError
+from epitomic.model.checks import count
 from epitomic.progress import watching
 
 Piece = Callable[[Task | None], object]
@@ -56,3 +58,16 @@ class Threads:
 
     def as_scheduler(self) -> AbstractContextManager[object]:
         return nullcontext()
+
+
+def open_pool(workers: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:
+    """Return threads, `workers` processes or a scheduler's workers, to enter."""
+    if workers is None and not scheduler:
+        return nullcontext(Threads())
+    if workers is not None and scheduler:
+        raise InputError("Give either a number of workers or a scheduler, not both.")
+    try:
+        from epitomic.batch.cluster import open_cluster
+    except ImportError:
+        raise InputError("Workers need dask: pip install 'napari-epitome[cluster]'.") from None
+    return open_cluster(None if scheduler else count("workers", workers, 1), scheduler)

@@ -3,7 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from epitomic.batch.learning import Learning
 from epitomic.batch.locks import locked
 from epitomic.batch.making import Making
 from epitomic.batch.models import Model
-from epitomic.batch.pools import Pool, Threads
+from epitomic.batch.pools import Threads, open_pool
 from epitomic.batch.report import Report
 from epitomic.batch.result import Result
 from epitomic.batch.schedule import write_results
@@ -26,7 +26,6 @@ from epitomic.datasets.records import MODEL_SUFFIX, is_model
 from epitomic.datasets.refs import Location
 from epitomic.datasets.write import is_single_file
 from epitomic.errors import InputError
-from epitomic.model.checks import count
 from epitomic.model.fitting import require_kind
 from epitomic.model.source import Source
 
@@ -42,7 +41,7 @@ def run_job(
     Follow it with `epitomic.watching`, whose watcher may raise to stop it; it can then be resumed.
     It runs on threads, on `workers` processes of one core each, or on a dask `scheduler`.
     """
-    report, opening = Report(), _pool(workers, scheduler)
+    report, opening = Report(), open_pool(workers, scheduler)
     given = job.learn.init if job.learn else job.model
     model = Model.open(given) if given else None
     _require_use(job, model)
@@ -105,18 +104,6 @@ def write_task(
         check_store(target, overwrite=overwrite)
         write_results(task, [result], Threads())
     return {name: writer.path for name, writer in result.writers.items()}
-
-
-def _pool(workers: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:
-    if workers is None and not scheduler:
-        return nullcontext(Threads())
-    if workers is not None and scheduler:
-        raise InputError("Give either a number of workers or a scheduler, not both.")
-    try:
-        from epitomic.batch.cluster import open_cluster
-    except ImportError:
-        raise InputError("Workers need dask: pip install 'napari-epitome[cluster]'.") from None
-    return open_cluster(None if scheduler else count("workers", workers, 1), scheduler)
 
 
 def _require_use(job: Job, model: Model | None) -> None:

@@ -44,7 +44,9 @@ def write_archive(
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_HEADER), text)
             for name, array in arrays.items():
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as entry:
+                info = zipfile.ZipInfo(f"{name}.npy")
+                info.file_size = np.asarray(array).nbytes  # so that over 2 GB it is ZIP64
+                with archive.open(info, "w") as entry:
                     np.save(entry, array, allow_pickle=False)
         file.flush()
         os.fsync(file.fileno())

@@ -14,6 +14,7 @@ from epitomic.tasks.entry import Entry
 from epitomic.tasks.inpainting import options as inpainting
 from epitomic.tasks.layers import options as layers
 from epitomic.tasks.motion import options as motion
+from epitomic.tasks.retrieval import options as retrieval
 from epitomic.tasks.segmentation import options as segmentation
 from epitomic.tasks.upscaling import options as upscaling
 
@@ -49,7 +50,7 @@ _MATCHING = {
     ),
 }
 
-_FEATURES = (segmentation, layers, motion, denoising, inpainting, upscaling, editing)
+_FEATURES = (segmentation, layers, motion, retrieval, denoising, inpainting, upscaling, editing)
 
 ENTRIES = _MATCHING | {verb: entry for each in _FEATURES for verb, entry in each.ENTRIES.items()}
 TASKS = {verb: entry for verb, entry in ENTRIES.items() if not entry.makes}
