@@ -47,6 +47,10 @@ class Camera:
     def is_fixed(self) -> bool:
         return bool((np.isnan(self.steps) | (self.steps == np.eye(3))).all())
 
+    def pace(self, shape: Triple) -> float:
+        """Return how far the picture usually travels in a frame."""
+        return float(np.median(np.nan_to_num([travel(step, shape) for step in self.steps])))
+
     def shots(self) -> list[range]:
         starts = np.flatnonzero(np.isnan(self.steps[:, 0, 0])).tolist()
         return list(map(range, starts, [*starts[1:], len(self.steps)]))

@@ -1,6 +1,7 @@
 """The front layer that strokes choose, where that is not simply all that moves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -9,40 +10,42 @@ from epitomic.blocks.task import Carried
 from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
 from epitomic.progress import report
-from epitomic.tasks.layers.placement import Placement
-from epitomic.tasks.layers.splitting import Splitter
+from epitomic.tasks.layers.sketch import Sketcher
 from epitomic.tasks.motion.appearance import learn_appearance
 from epitomic.tasks.motion.camera import Camera
 from epitomic.tasks.motion.clip import Clip, Masks
 from epitomic.tasks.motion.frames import spread_over
-from epitomic.tasks.motion.movers import Split, find_movers
+from epitomic.tasks.motion.movers import find_movers
 from epitomic.tasks.motion.tracker import Tracker
 
 _AGREED = 0.9  # of each stroke
 _MOVING = 0.7  # of the front's strokes must move, for motion to outline what they are on
+_ON_IT = 0.8  # of a stroke must lie on a piece to refuse it whole, rather than to trim it
 _OTHER_FRAMES = 3
 _EVERY_WAY = np.ones((3, 3, 3))
 
 
-def find_front(
-    clip: Clip, camera: Camera, detail: Epitome | None, rng: np.random.Generator
-) -> Split:
-    """Take all that moves if strokes on a fixed scene bear that out, and else follow the strokes."""
-    movers = find_movers(clip, camera, detail)
+def find_front(clip: Clip, camera: Camera, detail: Epitome | None, sketcher: Sketcher) -> Masks:
+    """Take all that moves if the strokes bear that out, and else follow what they choose.
+
+    With a moving camera much else may seem to move, so a stroke on the front always chooses.
+    """
     stroked = [time for time in range(len(clip)) if clip.strokes(time).any()]
-    agreed = all(_agrees(movers.masks[time], clip.strokes(time)) for time in stroked)
-    first = next((time for time in stroked if (clip.strokes(time) > 0).any()), None)
-    if agreed and (first is None or camera.is_fixed):
+    movers = find_movers(clip, camera, detail)
+    agreed = all(_agrees(movers[time], clip.strokes(time)) for time in stroked)
+    chosen = [time for time in stroked if (clip.strokes(time) > 0).any()]
+    if agreed and (camera.is_fixed or not chosen):
         return movers
-    first = stroked[0] if first is None else first
-    frame, strokes = clip.frame(first), clip.strokes(first)
+    first, editor = (chosen or stroked)[0], _Editor(clip, sketcher)
+    frame, start = clip.frame(first), editor.outlined(first, movers[first])
     others = [clip.frame(time) for (time,) in spread_over([len(clip)], _OTHER_FRAMES)]
-    epitome = learn_appearance([frame, *others], [frame], [movers.masks[first] | (strokes > 0)])
-    follower = _Follower(clip, Tracker(detail, epitome), rng)
-    start = follower.outlined(first, movers.masks[first])
-    follower.follow(start, range(first, len(clip)))
-    follower.follow(start, range(first, -1, -1))
-    return Split(follower.masks, epitome)
+    tracker = Tracker(detail, learn_appearance([frame, *others], [frame] * 2, [start] * 2))
+    masks = Masks(clip.shape)
+    for times in (range(first, len(clip)), range(first, -1, -1)):
+        for time, mask in zip(times, _followed(start, times, tracker, editor), strict=True):
+            report("Following the front", time / len(clip))
+            masks[time] = mask
+    return masks
 
 
 def _agrees(mask: Array, strokes: Array) -> bool:
@@ -53,54 +56,52 @@ def _agrees(mask: Array, strokes: Array) -> bool:
     return True
 
 
-class _Follower:
-    """Tracks the pieces of a mask, and starts anew from each frame whose strokes contradict it."""
+@dataclass(frozen=True)
+class _Editor:
+    """Makes a frame's mask agree with its strokes."""
 
-    def __init__(self, clip: Clip, tracker: Tracker, rng: np.random.Generator) -> None:
-        self._clip, self._tracker, self._rng = clip, tracker, rng
-        self.masks = Masks(clip.shape)
+    clip: Clip
+    sketcher: Sketcher
 
     def outlined(self, time: int, moving: Array) -> Array:
-        """Return the moving things under the front's strokes, or else split the frame as a still."""
-        front = self._clip.strokes(time) > 0
+        """Return the moving things under the front's strokes, or else split it as a still."""
+        front = self.clip.strokes(time) > 0
         if not front.any():
-            return self._corrected(time, moving)
+            return self.corrected(time, moving)
         if moving[front].mean() < _MOVING:
-            return np.asarray(self._splitter(time).stroked(self._rng).mask[None])
-        return self._corrected(time, ndimage.binary_propagation(front & moving, _EVERY_WAY, moving))
+            return self._as_still(time, None)
+        return self.corrected(time, _pieces(moving, front))
 
-    def follow(self, mask: Array, times: Iterable[int]) -> None:
-        carried: Carried = {}
-        for time in times:
-            report("Following the front", time / len(self._clip))
-            frame = self._clip.frame(time)
-            if carried:
-                tracked = self._tracker.step(frame, np.zeros_like(mask, np.int32), carried) != 0
-                mask = self._corrected(time, tracked)
-            if not carried or mask is not tracked:
-                carried.clear()
-                self._tracker.step(frame, ndimage.label(mask, _EVERY_WAY)[0], carried)
-            self.masks[time] = mask
-
-    def _corrected(self, time: int, mask: Array) -> Array:
-        """Return the same mask if the frame's strokes agree with it."""
-        strokes = self._clip.strokes(time)
+    def corrected(self, time: int, mask: Array) -> Array:
+        """Drop the pieces that are painted only as back, and then move boundaries if need be."""
+        strokes = self.clip.strokes(time)
         if _agrees(mask, strokes):
             return mask
-        mask = _without_refused(mask, strokes)
-        return (
-            mask if _agrees(mask, strokes) else self._splitter(time).corrected(mask[0]).mask[None]
-        )
+        refused = _pieces(mask, strokes < 0) & ~_pieces(mask, strokes > 0)
+        if (
+            refused.any()
+            and (strokes[refused] < 0).sum() > _ON_IT * _pieces(strokes < 0, refused).sum()
+        ):
+            mask = mask & ~refused
+        return mask if _agrees(mask, strokes) else self._as_still(time, mask[0])
 
-    def _splitter(self, time: int) -> Splitter:
-        frame, strokes = self._clip.frame(time)[0], self._clip.strokes(time)[0]
-        placement = Placement.of(frame, self._tracker.appearance)
-        return Splitter(frame, placement, strokes, lambda mask: None)
+    def _as_still(self, time: int, earlier: Array | None) -> Array:
+        return np.asarray(self.sketcher.learn(self.clip.overview(time), earlier).alpha[None] > 0.5)
 
 
-def _without_refused(mask: Array, strokes: Array) -> Array:
-    """Drop the pieces that are painted only as back."""
-    front, back = (
-        ndimage.binary_propagation((strokes == side) & mask, _EVERY_WAY, mask) for side in (1, -1)
-    )
-    return np.asarray(mask & (front | ~back))
+def _followed(mask: Array, times: range, tracker: Tracker, editor: _Editor) -> Iterator[Array]:
+    """Track the pieces of a mask, and start anew from each frame whose strokes change it."""
+    carried: Carried = {}
+    for time in times:
+        frame, tracked = editor.clip.frame(time), None
+        if carried:
+            tracked = tracker.step(frame, np.zeros_like(mask, np.int32), carried) != 0
+            mask = editor.corrected(time, tracked)
+        if mask is not tracked:
+            carried.clear()
+            tracker.step(frame, ndimage.label(mask, _EVERY_WAY)[0], carried)
+        yield mask
+
+
+def _pieces(mask: Array, touched: Array) -> Array:
+    return np.asarray(ndimage.binary_propagation(touched & mask, _EVERY_WAY, mask))

@@ -2,46 +2,51 @@
 
 import functools
 import zlib
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.model.source import Source
-from epitomic.tasks.motion.frames import Palette, frame_region, marks_on, reduction, shrunk
-
-FRONT, BACK = 1, 2  # in strokes
+from epitomic.tasks.layers.grids import shrink_to, shrunk, shrunk_strokes
+from epitomic.tasks.layers.overview import Overview, read_strokes
+from epitomic.tasks.motion.frames import Palette, frame_region, is_marked
 
 _PIXELS = 2**17
 _CACHED_FRAMES = 64
 
 
 class Clip:
-    """The frames along the first axis, at one index `series` of any other frame axes."""
+    """The 2-D frames along the first axis, at one index `series` of any other frame axes."""
 
     def __init__(self, source: Source, series: tuple[int, ...], palette: Palette) -> None:
         self._source, self._series, self._palette = source, series, palette
-        self.factors = reduction(source.space, _PIXELS)
-        self.shape = triple(tuple(-(-np.array(triple(source.space)) // self.factors)))
+        self.shrink = shrink_to(source.space, _PIXELS)
+        self.shape = triple(tuple(-(-size // self.shrink) for size in source.space))
         self.frame = functools.lru_cache(_CACHED_FRAMES)(self._read)
 
     def __len__(self) -> int:
         return self._source.frames[0]
 
     def strokes(self, time: int) -> Array:
-        """Return 1 where a frame is painted as front, -1 as back, and otherwise 0."""
-        signs = signs_of(marks_on(self._source, (time, *self._series)))
-        if not signs.any():
-            return np.zeros(self.shape, np.int8)
-        return np.asarray(np.sign(shrunk(signs[..., None], self.factors)[..., 0]), np.int8)
+        return shrunk_strokes(strokes_on(self._source, (time, *self._series)), self.shrink)[None]
+
+    def overview(self, time: int) -> Overview:
+        """Return a frame as a still image is split."""
+        still = Overview.read(replace(self._source, marks=None), self.shrink, (time, *self._series))
+        return replace(still, strokes=self.strokes(time)[0])
 
     def _read(self, time: int) -> Array:
         values = self._source.read(frame_region(self._source, (time, *self._series)))
-        return shrunk(self._palette(values), self.factors)
+        return shrunk(self._palette(values)[0], self.shrink)[None]
 
 
-def signs_of(strokes: Array) -> Array:
-    return np.asarray(np.subtract(strokes == FRONT, strokes == BACK, dtype=np.float32))
+def strokes_on(source: Source, index: tuple[int, ...]) -> Array:
+    """Return 1 where a frame is painted as front, -1 as back, and otherwise 0."""
+    if not is_marked(source, index):
+        return np.zeros(source.space, np.int8)
+    return read_strokes(source, frame_region(source, index))
 
 
 class Masks:

@@ -50,11 +50,10 @@ def frame_region(source: Source, index: Sequence[int]) -> Region:
     return (*(slice(at, at + 1) for at in index), *(slice(0, size) for size in source.space))
 
 
-def marks_on(source: Source, index: Sequence[int]) -> Array:
-    """Return a frame's marks. Those that have no frames of their own are the first frame's."""
-    marks = source.read_marks(frame_region(source, index))
-    has_frames = source.marks is not None and len(source.marks.shape) > len(source.space)
-    return marks if has_frames or not any(index[:1]) else np.zeros_like(marks)
+def is_marked(source: Source, index: Sequence[int]) -> bool:
+    """Whether marks speak of a frame: those without frames of their own are the first frame's."""
+    marks = source.marks
+    return marks is not None and (len(marks.shape) > len(source.space) or not any(index[:1]))
 
 
 def require_whole_frames(source: Source, work: str) -> None:
@@ -117,7 +116,7 @@ def enlarged(frame: Array, factors: Triple, shape: Sequence[int]) -> Array:
 
 def blurred(frame: Array, side: int) -> Array:
     """Return the mean of the pixels that are there, in a box around each; missing ones stay so."""
-    sides = [side if size > 1 else 1 for size in frame.shape[:3]] + [1]
+    sides = [*_box_sides(frame, side), 1]
     missing = np.isnan(frame[..., :1])
     if not missing.any():
         return np.asarray(ndimage.uniform_filter(frame, sides))
@@ -164,4 +163,8 @@ def length(vectors: Array) -> Array:
 
 
 def grown(mask: Array, reach: int) -> Array:
-    return np.asarray(ndimage.maximum_filter(mask, 2 * reach + 1))
+    return np.asarray(ndimage.maximum_filter(mask, _box_sides(mask, 2 * reach + 1)))
+
+
+def _box_sides(frame: Array, side: int) -> list[int]:
+    return [side if size > 1 else 1 for size in frame.shape[:3]]

@@ -1,7 +1,6 @@
 """The front layer of a video, without being told: what moves, and what looks like it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,15 +29,7 @@ _STUDIED_FRAMES = 8
 _ROUNDS = 3
 
 
-@dataclass(frozen=True)
-class Split:
-    """A clip's front, and the epitome that its frames share."""
-
-    masks: Masks
-    epitome: Epitome | None  # None if nothing is in front
-
-
-def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> Split:
+def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> Masks:
     strays, masks = find_strays(clip, camera, detail), Masks(clip.shape)
     studied = _studied(clip, strays)
     frames = [clip.frame(time) for time in studied]
@@ -63,7 +54,7 @@ def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> Split:
             before = 2 * sampled(masks[time - 1][..., None], origins)[..., 0] - 1
             evidence += _CARRIED * np.nan_to_num(agreement) * before
         masks[time] = split(time, evidence)
-    return Split(masks, epitome)
+    return masks
 
 
 def _studied(clip: Clip, strays: Masks) -> list[int]:

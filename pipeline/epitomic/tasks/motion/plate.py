@@ -72,7 +72,7 @@ def median_of_seen(views: Array) -> Array:
 
 
 def relit(view: Array, like: Array) -> Array:
-    """Return a view with the gain and offset that suit most pixels of another, as after bleaching."""
+    """Return a view with the gain and offset that suit most pixels of another."""
     x, y = (each.reshape(-1, each.shape[-1])[:: like.size // 2**13 | 1] for each in (view, like))
     both = ~np.isnan(x[:, 0] + y[:, 0])
     if not both.any():

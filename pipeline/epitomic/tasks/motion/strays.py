@@ -1,7 +1,9 @@
 """The flow between a clip's frames, and the pixels that it explains better than the camera does."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -20,37 +22,39 @@ from epitomic.tasks.motion.frames import (
     sampled,
     shrunk,
 )
-from epitomic.tasks.motion.pyramid import pyramid_of
+from epitomic.tasks.motion.pyramid import Scale, pyramid_of
 
 _PIXELS = 2**15
-_SLOWEST = 0.7  # pixels a frame against the scene; anything slower is left to the plate
+_SHORTEST = 0.7  # pixels against the scene that count as motion
+_SLOW, _LONG_GAP = 1.0, 8  # pixels a frame, and over how many frames such motion is looked for
 _CLEARLY = 0.5  # of the camera's squared error
 _NOISE = 0.03**2
 
 
 @dataclass(frozen=True)
 class Link:
-    """The motions between a frame and the one before, which were found at a smaller size."""
+    """The motions between a frame and an earlier one, which were found at a smaller size."""
 
     back: Motion
     forth: Motion
     factors: Triple
 
     def origins(self, shape: Triple, *, forth: bool = False) -> Array:
-        """Return where each pixel lies in the frame before; or, of that frame, in this one."""
+        """Return where each pixel lies in the earlier frame; or, of that frame, in this one."""
         flow = (self.forth if forth else self.back).dense() * np.float32(self.factors)
         return np.asarray(places(shape) + enlarged(flow, self.factors, shape))
 
 
-def links(clip: Clip, camera: Camera, epitome: Epitome | None) -> Iterator[Link | None]:
-    """Yield each frame's link, or None where a shot begins."""
+def links(
+    clip: Clip, camera: Camera, epitome: Epitome | None, gap: int = 1
+) -> Iterator[Link | None]:
+    """Yield each frame's link to the one `gap` earlier, or None if its shot has no such frame."""
     factors = reduction(clip.shape, _PIXELS)
     for shot in camera.shots():
-        before = None
+        held: deque[list[Scale]] = deque(maxlen=gap + 1)
         for time in shot:
-            now = pyramid_of(shrunk(clip.frame(time), factors), epitome)
-            yield Link(*correspond(now, before), factors) if before else None
-            before = now
+            held.append(pyramid_of(shrunk(clip.frame(time), factors), epitome))
+            yield Link(*correspond(held[-1], held[0]), factors) if len(held) > gap else None
 
 
 def mismatch(frame: Array, other: Array, points: Array) -> Array:
@@ -60,29 +64,40 @@ def mismatch(frame: Array, other: Array, points: Array) -> Array:
 
 
 def find_strays(clip: Clip, camera: Camera, epitome: Epitome | None) -> Masks:
-    """Return what moves against the scene, towards both neighbouring frames.
+    """Return what moves against the scene: from frame to frame, or slowly over several."""
+    strays, gap = Masks(clip.shape), min(_LONG_GAP, len(clip) // 2)
+    passes = [_strays(clip, camera, epitome, 1, np.inf)]
+    if gap > 1 and camera.pace(clip.shape) < _SLOW:  # a faster camera would show parallax
+        passes.append(_strays(clip, camera, None, gap, _SLOW * gap))
+    for time, mask in chain(*passes):
+        strays[time] |= mask
+    return strays
+
+
+def _strays(
+    clip: Clip, camera: Camera, epitome: Epitome | None, gap: int, farthest: float
+) -> Iterator[tuple[int, Array]]:
+    """Yield what moves towards the frames on both sides.
 
     What an object has just uncovered, or is about to cover, stays still towards one of them.
     """
-    strays, here = Masks(clip.shape), places(clip.shape)
+    here, votes = places(clip.shape), {}
 
-    def judge(time: int, other: int, points: Array) -> Array:
+    def vote(time: int, other: int, points: Array) -> Array:
         """Return 1 for moving, -1 for still and 0 for neither."""
-        frames, fixed = (
-            (clip.frame(time), clip.frame(other)),
-            projected(camera.around(time, 1)[other], here),
-        )
-        moving, still = mismatch(*frames, points), mismatch(*frames, fixed)
-        moves = (length(points - fixed) > _SLOWEST) & (moving + _NOISE < _CLEARLY * still)
-        return np.asarray(np.where(moves, 1, -1 * (still < 2 * (moving + _NOISE))))
+        frames = clip.frame(time), clip.frame(other)
+        fixed = projected(camera.around(time, gap)[other], here)
+        moving, still = mismatch(*frames, points) + _NOISE, mismatch(*frames, fixed)
+        way = length(points - fixed)
+        moves = (way > _SHORTEST) & (way < farthest) & (moving < _CLEARLY * still)
+        return np.subtract(moves, _CLEARLY * still < moving, dtype=np.int8)
 
-    earlier = np.zeros(clip.shape, int)
-    for time, link in enumerate(links(clip, camera, epitome)):
+    for time, link in enumerate(links(clip, camera, epitome, gap)):
         report("Finding what moves", time / len(clip))
+        votes[time] = np.zeros(clip.shape, np.int8)
         if link:
-            strays[time - 1] = (
-                earlier + judge(time - 1, time, link.origins(clip.shape, forth=True)) > 0
-            )
-        earlier = judge(time, time - 1, link.origins(clip.shape)) if link else 0 * earlier
-        strays[time] = earlier > 0
-    return strays
+            votes[time] += vote(time, time - gap, link.origins(clip.shape))
+            votes[time - gap] += vote(time - gap, time, link.origins(clip.shape, forth=True))
+        if time >= gap:
+            yield time - gap, votes.pop(time - gap) > 0
+    yield from ((time, last > 0) for time, last in votes.items())

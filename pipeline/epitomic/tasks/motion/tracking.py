@@ -9,7 +9,7 @@ import numpy as np
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.errors import InputError
-from epitomic.kernels.arrays import Array
+from epitomic.kernels.arrays import Array, triple
 from epitomic.model.source import ArrayLike, Source, open_sources, with_marks
 from epitomic.tasks.common import run_each
 from epitomic.tasks.motion.appearance import learn_appearance
@@ -18,7 +18,7 @@ from epitomic.tasks.motion.frames import (
     Palette,
     box_around,
     frame_region,
-    marks_on,
+    is_marked,
     require_whole_frames,
     spread_over,
 )
@@ -72,7 +72,9 @@ class TrackTask(Task):
 
 
 def _labels_on(source: Source, index: tuple[int, ...]) -> Array:
-    labels = marks_on(source, index)
+    if not is_marked(source, index):
+        return np.zeros(triple(source.space), np.uint8)
+    labels = source.read_marks(frame_region(source, index))
     kind = labels.dtype.kind
     if kind not in "biuf" or (labels < 0).any() or (kind == "f" and not _are_whole(labels)):
         raise InputError(

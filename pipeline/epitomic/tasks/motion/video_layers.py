@@ -1,41 +1,40 @@
-"""The layers of a video. `prepare` streams through it once or more and keeps small masks and the
-camera's path; `apply` makes any frame's layers from those, at full size."""
+"""The layers of a video.
+
+`prepare` streams through it, and keeps only the camera's path and a small mask for each frame.
+`apply` makes any frame's layers from those, at full size.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from epitomic.blocks.task import Output, Reach, Task, Tile
-from epitomic.errors import InputError
+from epitomic.blocks.task import Reach, Task, Tile
 from epitomic.kernels.arrays import Array
-from epitomic.model.checks import generator
 from epitomic.model.source import Source
 from epitomic.tasks.inpainting.inpaint import inpaint
-from epitomic.tasks.layers.edges import REACH, Edge
+from epitomic.tasks.layers.edges import REACH, Edge, Guess
 from epitomic.tasks.layers.grids import without_gaps
 from epitomic.tasks.layers.inference import explaining
 from epitomic.tasks.layers.model import LayerModel
-from epitomic.tasks.layers.options import LayerOptions
-from epitomic.tasks.layers.refining import refine
+from epitomic.tasks.layers.options import LayerOptions, Variant
+from epitomic.tasks.layers.splitting import WEAK
+from epitomic.tasks.layers.task import ALPHA, LAYERS, sketcher_for
 from epitomic.tasks.motion.background import Scenery
 from epitomic.tasks.motion.camera import Camera
 from epitomic.tasks.motion.chosen import find_front
-from epitomic.tasks.motion.clip import Clip, signs_of
+from epitomic.tasks.motion.clip import Clip, strokes_on
 from epitomic.tasks.motion.flow import FlowModel
 from epitomic.tasks.motion.frames import (
     Palette,
     box_around,
     enlarged,
-    marks_on,
     require_whole_frames,
 )
-from epitomic.tasks.motion.movers import Split
 
 STILL = "Nothing moves against the scene, so all is background; paint the front to choose one."
-WEAK = "The split is weak; a stroke on the front and one on the back would help."
 
 _RUN_PIXELS, _LONGEST_RUN = 2**22, 8  # frames of a run share what is invented for them
 _CONTEXT = 64  # pixels around a hole that no frame shows, to fill it from
@@ -54,32 +53,34 @@ class VideoState:
 class VideoLayersTask(Task):
     activity = "Filling in the layers"
 
-    def __init__(self, model: None = None, **options: Any) -> None:
-        self._options = LayerOptions(**options)
-        self.outputs = {
-            "alpha": Output("float32"),
-            "front": Output("float32", is_image=True),
-            "back": Output("float32", is_image=True),
-        }
+    def __init__(
+        self,
+        model: None = None,
+        variant: Variant = LayerOptions.variant,
+        n_iter: int = LayerOptions.n_iter,
+        rng: int = LayerOptions.rng,
+    ) -> None:
+        self._sketcher = sketcher_for(variant, n_iter, rng)
+        self.outputs = ALPHA | LAYERS
 
     def fit(self, source: Source) -> Self:
-        if len(source.space) != 2 or not source.frames:
-            raise InputError("The layers of a video need 2-D frames; pass spatial_ndim=2.")
         require_whole_frames(source, "Separating a video")
         run = int(np.clip(_RUN_PIXELS // prod(source.space), 1, _LONGEST_RUN))
         return self.but(reach=Reach.whole_frames(source, frames=(0, 0), run=run))
 
     def prepare(self, source: Source) -> VideoState:
-        flow, rng = FlowModel.of(source), generator(self._options.rng)
-        sceneries, model, note = {}, None, STILL
+        flow, sceneries, model, note = FlowModel.of(source), {}, None, STILL
         for series in np.ndindex(source.frames[1:]):
             clip = Clip(source, series, flow.palette)
             camera = Camera.of(clip)
-            split = find_front(clip, camera, flow.epitome, rng)
-            sceneries[series] = Scenery(source, series, camera, split.masks, clip.factors)
-            if split.masks.times and note == STILL:
-                areas = np.array([split.masks[time].mean() for time in range(len(clip))])
-                model = self._model(clip, split, int(areas.argmax()), flow.palette, rng)
+            masks = find_front(clip, camera, flow.epitome, self._sketcher)
+            sceneries[series] = Scenery(
+                source, series, camera, masks, (1, clip.shrink, clip.shrink)
+            )
+            if masks.times and model is None:
+                areas = np.array([masks[time].mean() for time in range(len(clip))])
+                fullest = int(areas.argmax())
+                model = self._sketcher.learn(clip.overview(fullest), masks[fullest][0]).model
                 note = "" if _is_steady(areas) else WEAK
         return VideoState(model, note, flow.palette, sceneries)
 
@@ -92,19 +93,9 @@ class VideoLayersTask(Task):
             back = scenery.behind(time, frame, (alpha > 0)[..., 0] | missing[..., 0], back)
             back = _completed(back, frame)
             frame = np.where(missing, back, frame)
-            made.append((alpha, *explaining(frame, alpha, frame, 1.0, back, _BACK_VARIANCE, 0.0)))
+            guesses = Guess(frame, 1.0), Guess(back, _BACK_VARIANCE)
+            made.append((alpha, *explaining(frame, alpha, *guesses, 0.0)))
         return dict(zip(self.outputs, map(np.stack, zip(*made, strict=True)), strict=True))
-
-    def _model(
-        self, clip: Clip, split: Split, time: int, palette: Palette, rng: np.random.Generator
-    ) -> LayerModel | None:
-        """Give each layer its own epitome, from the shared one and the frame with the most front."""
-        if split.epitome is None:
-            return None
-        image, alpha = clip.frame(time)[0], split.masks[time][0].astype(np.float32)
-        variant, n_iter = self._options.variant, self._options.n_iter
-        made = refine(image, alpha, split.epitome, variant=variant, n_iter=n_iter, rng=rng, show=id)
-        return LayerModel(made.front, made.back, made.shape, palette.colors, clip.factors[-1])
 
 
 def _is_steady(areas: Array) -> bool:
@@ -116,15 +107,14 @@ def _alpha(scenery: Scenery, time: int, values: Array) -> Array:
     """Bring a frame's small mask to its full size, with the edge where the colours put it."""
     small = scenery.masks[time][..., None].astype(np.float32)
     alpha = enlarged(small, scenery.factors, values.shape)[..., 0]
-    strokes = signs_of(marks_on(scenery.source, (time, *scenery.series)))
-    alpha = np.where(strokes == 0, alpha, strokes > 0)
+    strokes = strokes_on(scenery.source, (time, *scenery.series))[None]
     if alpha.any():
         box = (0, *box_around(alpha > 0, REACH // 2)[1:])
         image, mask = without_gaps(values[box]), alpha[box] > 0.5
         if prod(scenery.factors) > 1:
             mask = Edge(image, mask).sharpened(alpha[box], strokes[box])
         alpha[box] = Edge(image, mask).softened()[0]
-    return alpha
+    return np.where(strokes == 0, alpha, strokes > 0)
 
 
 def _completed(back: Array, frame: Array) -> Array:
