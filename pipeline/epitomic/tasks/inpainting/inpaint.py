@@ -1,63 +1,118 @@
-"""`inpaint`: missing pixels predicted from the epitome."""
+"""`inpaint`: missing pixels predicted from the rest of the image."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from math import prod
 from operator import itemgetter
+from typing import Self
 
 import numpy as np
-from scipy import ndimage
+from threadpoolctl import threadpool_limits
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
-from epitomic.kernels.arrays import Array, window_sums
-from epitomic.kernels.transfer import Reader
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
-from epitomic.model.learn import learn
-from epitomic.model.matcher import QUICK, matcher_of
-from epitomic.model.source import ArrayLike, Source, with_marks
+from epitomic.model.source import ArrayLike, Region, Source, with_marks
 from epitomic.tasks.common import run_each
+from epitomic.tasks.inpainting.filling import HALO, Filler
+from epitomic.tasks.inpainting.predictor import Predictor
+
+_WHOLE_FRAME = 2**24  # pixels of up to three channels that make one tile, whatever their holes
+_TILE = {1: (2**20,), 2: (1024, 1024), 3: (96, 96, 96)}  # in larger frames
+_MOST_CHANNELS = 64
+
+
+@dataclass(frozen=True)
+class _Unmarked:
+    """The opposite of some marks, which stay on disk until a region is read."""
+
+    marks: ArrayLike
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.marks.shape)
+
+    def __getitem__(self, region: Region) -> Array:
+        return np.asarray(np.asarray(self.marks[region]) == 0)
 
 
 class InpaintTask(Task):
+    """Fills the pixels that are NaN, infinite or marked."""
+
     activity = "Filling in"
 
     def __init__(self, epitome: Epitome | None) -> None:
+        if epitome and (epitome.measurement.name != "raw" or epitome.density.name == "categorical"):
+            raise InputError(
+                "Holes are filled with an epitome of raw intensities; pass such a one, or none."
+            )
         self._epitome = epitome
         self.outputs = {"inpainted": Output("float32", is_image=True)}
 
-    def fit(self, source: Source) -> "InpaintTask":
-        return self.but(reach=Reach.whole_frames(source))
+    def fit(self, source: Source) -> Self:
+        if source.channels > _MOST_CHANNELS:
+            raise InputError(
+                f"Up to {_MOST_CHANNELS} channels can be filled in, not {source.channels}; "
+                "check which axis holds the channels."
+            )
+        ndim = len(source.space)
+        if prod(source.space) * max(source.channels / 3, 1) <= _WHOLE_FRAME:
+            return self.but(reach=Reach.whole_frames(source))
+        return self.but(reach=Reach.around(HALO[ndim], ndim, tile=_TILE[ndim]))
 
-    def prepare(self, source: Source) -> tuple[Source, Epitome]:
-        used = None if source.marks is None else np.asarray(source.marks) == 0
-        shape = tuple(min(32, side) for side in source.space)
-        return source, self._epitome or learn(replace(source, mask=used), shape=shape, n_iter=5)
+    def prepare(self, source: Source) -> Filler:
+        known = replace(source, mask=None if source.marks is None else _Unmarked(source.marks))
+        with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
+            return Filler(known, Predictor.of(known, self._epitome))
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
-        source, epitome = tile.state
-        values, matcher = tile.values.copy(), matcher_of(epitome, 0)
-        values[source.read_marks(tile.region) != 0] = np.nan
-        mean = epitome.as_volumes()[0]
-        reader = Reader(matcher.atlas, [np.concatenate([mean, np.ones_like(mean[..., :1])], 3)])
-        for _ in range(3):
-            missing = np.isnan(values[..., 0])
-            matches = matcher.match(matcher.prepare(values), sweeps=QUICK)
-            seen = window_sums(1.0 - missing, matcher.atlas.patch) / np.prod(matcher.atlas.patch)
-            votes = reader.read(matches, seen**2 * (seen > 0.3), 0.25)
-            reached = missing & (votes[..., -1] > 0)
-            values[reached] = votes[reached][:, :-1] / votes[reached][:, -1:]
-        nearest = ndimage.distance_transform_edt(np.isnan(values[..., 0]), None, False, True)
-        return {"inpainted": values[tuple(nearest)]}
+        with threadpool_limits(1):
+            filled = tile.state.filled(tile.region)
+        if filled.shape[3] > 1 and np.isnan(tile.values).any():
+            _keep_known_channels(filled, tile.state.source, tile.region)
+        return {"inpainted": filled}
+
+
+def _keep_known_channels(filled: Array, source: Source, region: Region) -> None:
+    """A pixel that lacks one channel was predicted in all, but only that one was missing."""
+    raw = np.ma.masked_invalid(source.raw(region)).reshape(filled.shape)
+    known = ~np.ma.getmaskarray(raw) & (source.read_marks(region) == 0)[..., None]
+    np.copyto(filled, raw.data, where=known)
 
 
 def inpaint(
     image: ArrayLike,
-    mask: ArrayLike | None,
+    mask: ArrayLike | None = None,
     epitome: Epitome | None = None,
     *,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
 ) -> ArrayLike:
-    """Return an image with the pixels that are NaN, or True in `mask`, predicted."""
-    sources = sources_for(epitome, image, channel_axis, spatial_ndim, optional=True)
+    """Return an image with its missing pixels predicted, and all others as they were, as float32.
+
+    Narrow holes get their most probable values. Those over 16 pixels across get plausible texture
+    from their surroundings. Either way the filled pixels are predictions, not measurements.
+
+    Parameters
+    ----------
+    image
+        A NumPy, dask or zarr array, or a list of them. NaN and infinite pixels are missing.
+    mask
+        True where pixels are missing, without a channel axis. One frame's mask serves all frames.
+    epitome
+        One of similar images. By default a small one is learned from the known pixels.
+    channel_axis, spatial_ndim
+        As in `learn`. To restore dropped frames, make time a spatial axis: `spatial_ndim=3`.
+
+    Examples
+    --------
+    >>> stripes = np.tile([0.0, 1.0, 2.0, 1.0], (32, 8))
+    >>> stripes[10:14, 8:12] = np.nan
+    >>> inpaint(stripes)[12, 8:12].round().tolist()
+    [0.0, 1.0, 2.0, 1.0]
+    """
+    sources = sources_for(epitome, image, channel_axis, spatial_ndim, mask, optional=True)
     return run_each(InpaintTask(epitome), image, with_marks(sources, mask), itemgetter("inpainted"))

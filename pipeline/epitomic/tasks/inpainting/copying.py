@@ -1,0 +1,38 @@
+"""A first guess for missing pixels: the epitome's own, from the rim of each hole inwards."""
+
+from math import prod
+
+import numpy as np
+
+from epitomic.kernels.arrays import Array, window_sums
+from epitomic.kernels.transfer import Reader
+from epitomic.model.crops import finest_matcher, match_sparsely
+from epitomic.model.epitome import Epitome
+from epitomic.model.matcher import THOROUGH, Matcher
+from epitomic.tasks.inpainting.pyramid import smoothly_filled
+
+_SHARES = (0.7, 0.7, 0.55, 0.3, 0.05)  # of a patch that must be known for it to vote, by pass
+_SHARPNESS = 0.1  # of the posterior, since a patch's pixels are not really independent
+
+
+def guessed(values: Array, epitome: Epitome) -> Array:
+    """Return a (z, y, x, channel) block without gaps; what no patch reaches is filled smoothly."""
+    matcher, mean = finest_matcher(epitome), epitome.as_volumes()[0]
+    centre, spread = mean.mean((0, 1, 2)), np.ptp(mean) or 1.0  # votes are float32
+    maps = [(mean - centre) / spread, np.ones_like(mean[..., :1])]
+    reader = Reader(matcher.atlas, [np.concatenate(maps, axis=3)])
+    for share in _SHARES:
+        if (missing := np.isnan(values)).any():
+            votes = _votes(matcher, reader, values, share)
+            values = np.where(missing, votes * spread + centre, values)
+    return smoothly_filled(values)
+
+
+def _votes(matcher: Matcher, reader: Reader, values: Array, share: float) -> Array:
+    """Return the average vote of the patches of which that share is known; NaN where none is."""
+    block, matches = match_sparsely(matcher, values, THOROUGH)
+    patch, grid = matcher.atlas.patch, (slice(None, None, by) for by in matches.tiles.stride)
+    known = window_sums(np.isfinite(block[..., 0]).astype(np.float32), patch)[*grid] / prod(patch)
+    sums = reader.read(matches, (known >= share) * known**2, _SHARPNESS)
+    sums = sums[tuple(map(slice, values.shape[:3]))]
+    return np.asarray(sums[..., :-1] / np.where(sums[..., -1:] > 0, sums[..., -1:], np.nan))

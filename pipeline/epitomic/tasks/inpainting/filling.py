@@ -1,0 +1,97 @@
+"""Filling the holes in one region of a frame, alike whichever region is asked for."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
+from epitomic.model.source import Region, Source
+from epitomic.progress import report
+from epitomic.tasks.inpainting.boxes import Box, wide_holes, wide_parts
+from epitomic.tasks.inpainting.copying import guessed
+from epitomic.tasks.inpainting.predictor import Predictor
+from epitomic.tasks.inpainting.texture import textured
+
+HALO = {1: 64, 2: 24, 3: 12}  # what narrow holes are predicted from
+_CELL = {1: (2**14,), 2: (256, 256), 3: (48, 48, 48)}  # narrow holes are solved a cell at a time
+_FOLLOWED = {1: 2**14, 2: 768, 3: 64}  # how far past its region a wide hole is followed
+
+
+@dataclass(frozen=True)
+class Filler:
+    source: Source  # whose mask leaves out the holes
+    predictor: Predictor
+
+    def filled(self, region: Region) -> Array:
+        """Return a region as (z, y, x, channel), with wide holes filled before narrow ones."""
+        frame, area = region[: -self._ndim], Box.of(region[-self._ndim :])
+        values = self._read(frame, area)
+        if wide_parts(np.isnan(values[..., 0])).any():
+            self._fill_wide(values, frame, area)
+        cells = [cell for cell in area.cut(_CELL[self._ndim]) if _has_gaps(values, cell, area)]
+        result, predict = values.copy(), partial(self._narrow, values, area)
+        for done, (cell, filled) in enumerate(
+            zip(cells, parallel_map(predict, cells), strict=True)
+        ):
+            result[cell.within(area)] = filled
+            report("Filling in", (done + 1) / len(cells))
+        return result
+
+    @property
+    def _ndim(self) -> int:
+        return len(self.source.space)
+
+    def _read(self, frame: Region, box: Box) -> Array:
+        return self.source.read((*frame, *box.region[-self._ndim :]))
+
+    def _fill_wide(self, values: Array, frame: Region, area: Box) -> None:
+        whole = Box.of(tuple(slice(0, size) for size in self.source.space))
+        around = area.grown(_FOLLOWED[self._ndim]) & whole
+        damaged = self._read(frame, around)
+        wide = wide_parts(np.isnan(damaged[..., 0]))
+        for box, hole in wide_holes(wide, around):
+            both, here = box & area, box.within(around)
+            if not both.is_empty and (own := hole[both.within(box)]).any():
+                filled = self._wide(damaged[here], wide[here], frame)
+                values[both.within(area)][own] = filled[both.within(box)][own]
+
+    def _wide(self, values: Array, wide: Array, frame: Region) -> Array:
+        if wide.all():
+            raise InputError(_nothing_near(frame))
+        epitome = self.predictor.epitome
+        if np.isnan(values[~wide]).any():  # scratches need not spoil patches for copying
+            values = np.where(wide[..., None], np.nan, guessed(values, epitome))
+        return _in_range(textured(values, self.predictor.patch, epitome), values)
+
+    def _narrow(self, values: Array, area: Box, cell: Box) -> Array:
+        gaps = np.isnan(values[cell.within(area)][..., 0])
+        (tight,) = ndimage.find_objects(gaps.view(np.uint8))
+        box = cell.part(tight).grown(HALO[self._ndim]) & area
+        block, filled = values[box.within(area)], values[cell.within(area)].copy()
+        predicted = _in_range(self.predictor.predicted(block), block)
+        filled[(box & cell).within(cell)] = predicted[(box & cell).within(box)]
+        return filled
+
+
+def _has_gaps(values: Array, cell: Box, area: Box) -> bool:
+    return bool(np.isnan(values[cell.within(area)]).any())
+
+
+def _in_range(filled: Array, values: Array) -> Array:
+    """Keep predictions between the known values, so that no count turns negative."""
+    low, high = np.nanmin(values, (0, 1, 2)), np.nanmax(values, (0, 1, 2))
+    return np.where(np.isnan(values), filled.clip(low, high), values)
+
+
+def _nothing_near(frame: Region) -> str:
+    if frame:
+        return (
+            f"Frame {', '.join(str(part.start) for part in frame)} has a hole with no known pixel "
+            "in reach; to fill it from its neighbours, read the frames as a third spatial axis "
+            "(spatial_ndim=3)."
+        )
+    return "A hole has no known pixel in reach; crop the image to where it has some."

@@ -1,0 +1,59 @@
+"""Texture for a wide hole, from coarse to fine, with an epitome at each scale.
+
+Far from any known pixel the best prediction is a blur, so this makes a plausible sample instead.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.kernels.arrays import Array, triple, window_sums
+from epitomic.model.axes import Shape
+from epitomic.model.crops import learn_quickly
+from epitomic.model.epitome import Epitome
+from epitomic.progress import report
+from epitomic.tasks.inpainting.copying import guessed
+from epitomic.tasks.inpainting.pyramid import doubled, halved, smoothly_filled
+from epitomic.tasks.inpainting.quilt import Quilt
+
+_SHALLOW = 6  # pixels from the rim, which the epitome's own pixels reach before they drift
+_FEWEST_PATCHES = 200  # whole ones, for a coarser level to copy from
+_ROUGHNESS = 1.5  # the weight of the channel that tells coarse levels how fine the detail is
+_WHOLLY = 0.99
+
+
+def textured(values: Array, patch: Shape, epitome: Epitome) -> Array:
+    """Return a (z, y, x, channel) block with its gaps filled."""
+    if not _count_whole(values, patch):
+        return guessed(values, epitome)
+    return _filled(values, halved(_with_roughness(values), _WHOLLY), patch, epitome)[0]
+
+
+def _filled(values: Array, coarse: Array, patch: Shape, epitome: Epitome) -> tuple[Array, Quilt]:
+    quilt, missing = Quilt(values, triple(patch), epitome), np.isnan(values)
+    deep = ndimage.distance_transform_cdt(missing[..., 0]).max() > _SHALLOW
+    if deep and _count_whole(coarse, patch) >= _FEWEST_PATCHES:
+        coarser, smaller = halved(coarse, _WHOLLY), learn_quickly([coarse], patch)
+        rough, rough_quilt = _filled(coarse, coarser, patch, smaller)
+        quilt.inherit(rough_quilt)
+        guess = np.where(missing, doubled(rough[..., : values.shape[3]], values.shape), values)
+        guess, rounds = quilt.laid(guess, 1), (1, 2)
+    else:
+        guess, rounds = guessed(values, epitome), (1, 1, 2)
+    for done, crispness in enumerate(rounds):
+        report("Copying texture", done / len(rounds))
+        quilt.improve(guess)
+        guess = quilt.laid(guess, crispness)
+    return guess, quilt
+
+
+def _with_roughness(values: Array) -> Array:
+    """Add a channel of the gradient's size; without it, coarse grass looks like coarse sky."""
+    steps = [np.gradient(values, axis=axis) for axis in range(3) if values.shape[axis] > 1]
+    roughness = smoothly_filled(np.linalg.norm(sum(map(np.abs, steps)), axis=3, keepdims=True))
+    return np.concatenate([values, _ROUGHNESS * roughness + 0 * values[..., :1]], axis=3)
+
+
+def _count_whole(values: Array, patch: Shape) -> int:
+    if np.less(values.shape[:3], triple(patch)).any():
+        return 0
+    return int(np.count_nonzero(~window_sums(np.isnan(values[..., 0]), triple(patch))))
