@@ -7,7 +7,7 @@ import numpy as np
 from epitomic.kernels.arrays import Array, triple
 from epitomic.kernels.cut import link, minimum_cut
 
-_SAMPLED_LINES = 256  # along each axis, to measure the usual contrast
+_SAMPLED_LINES = 48  # along each axis, to measure the usual contrast
 
 
 def cut(
@@ -63,7 +63,7 @@ def usual_contrast(image: Array) -> float:
     rows, columns = (max(1, side // _SAMPLED_LINES) for side in image.shape[-3:-1])
     along = np.diff(image[..., ::rows, :, :].astype(np.float32), axis=-2)
     down = np.diff(image[..., ::columns, :].astype(np.float32), axis=-3)
-    squares = np.concatenate([np.square(change).sum(-1).ravel() for change in (along, down)])
+    squares = np.concatenate([np.einsum("...c,...c", each, each).ravel() for each in (along, down)])
     squares = squares[np.isfinite(squares)]
     return float(np.sqrt(squares.mean())) if squares.any() else 1.0
 

@@ -16,6 +16,8 @@ _DEEP, _SHALLOW = 10, 3  # how far in a pixel is surely pure: at any edge, and a
 _STRONGEST = 2.0  # the most evidence that a colour gives
 _PRIOR, _SMOOTHNESS = 3.0, 2.0  # in the same nats
 _TRUST = 16.0  # the precision of an alpha that counts half in finding the blur
+_STEEP = 0.85  # the quantile of the steps across a boundary that bounds its blur
+_STEP_TIMES_BLUR = 0.56  # at most; it is 0.4 without noise
 _DOUBT = 0.15  # the variance of the alpha about a blurred mask m, over m (1 - m)
 _FAINT = 0.02  # an alpha this near 0 or 1 is taken as that
 
@@ -63,7 +65,8 @@ class Edge:
         seen, precision = self._projected(band, _WIDTHS[-1])
         trust = precision / (precision + _TRUST)
         blurred, width, least = alpha, 0.0, (trust * np.abs(seen - alpha[band])).sum()
-        for wider in _WIDTHS:
+        widest = self._widest_blur(band, seen, trust)
+        for wider in (each for each in _WIDTHS if each <= widest):
             trial = ndimage.gaussian_filter(alpha, wider, truncate=3)
             if (misfit := (trust * np.abs(seen - trial[band])).sum()) >= least:
                 break
@@ -74,6 +77,23 @@ class Edge:
         gain = 1 - 1 / (1 + _DOUBT * prior * (1 - prior) * precision)
         alpha[band] = prior + gain * (seen - prior)
         return snapped(alpha), width
+
+    def _widest_blur(self, band: tuple[Array, ...], seen: Array, trust: Array) -> float:
+        """Return the most blur that the steps across the boundary allow: shading mimics more."""
+        values, weights = np.zeros((2, *self._mask.shape), np.float32)
+        values[band], weights[band] = seen, trust
+        steps, trusts = [], []
+        for mask, value, weight in (
+            (self._mask, values, weights),
+            (self._mask.T, values.T, weights.T),
+        ):
+            y, x = np.nonzero(mask[1:] != mask[:-1])
+            steps.append((value[y, x] - value[y + 1, x]) * np.where(mask[y, x], 1, -1))
+            trusts.append(weight[y, x] + 1e-9)
+        step = np.quantile(
+            np.concatenate(steps), _STEEP, weights=np.concatenate(trusts), method="inverted_cdf"
+        )
+        return float(_STEP_TIMES_BLUR / max(step, 1e-3))
 
     def _projected(self, band: tuple[Array, ...], blur: float) -> tuple[Array, Array]:
         """Return the alpha that each pixel's colour suggests, and its precision."""

@@ -1,6 +1,6 @@
 """An affinity map with the price of its boundaries: all that it takes to split an image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,9 @@ class Guide:
     @property
     def follows_edges(self) -> bool:
         return self.floor < _PLAIN_FLOOR
+
+    def swapped(self) -> "Guide":
+        return replace(self, affinity=-self.affinity)
 
     def split(
         self, placement: Placement, image: Array, strokes: Array, bias: Array | float = 0

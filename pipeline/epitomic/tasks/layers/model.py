@@ -1,6 +1,6 @@
 """What is learned of two layers, and saved to be applied to other images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar
@@ -100,6 +100,12 @@ class LayerModel:
         if self.expects_channel_axis:
             return joined.replace(mean=mean, variance=variance)
         return joined.replace(mean=mean[..., 0], variance=variance[..., 0], channel_axis=None)
+
+    def swapped(self) -> "LayerModel":
+        """Return the model with the front behind."""
+        shape = self.shape and self.shape.replace(mean=1 - self.shape.mean)
+        guide = self.guide and self.guide.swapped()
+        return replace(self, front=self.back, back=self.front, shape=shape, guide=guide)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one self-contained file, atomically. `epitomic.load` reads it."""

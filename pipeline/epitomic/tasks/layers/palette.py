@@ -9,25 +9,30 @@ from epitomic.kernels.arrays import Array
 _COLORS = 8
 _SAMPLED = 4096
 _LEAST_SHARE = 0.01
+_AGREED = 0.85  # of each kind of stroke
 
 
-def sharpest_split(image: Array, rng: np.random.Generator) -> tuple[Array, float]:
+def sharpest_split(image: Array, strokes: Array, rng: np.random.Generator) -> tuple[Array, float]:
     """Return the mask of the few colours with the best outline, and a score for that.
 
     The score is the step across the outline over the usual step elsewhere, times the root of
     the mask's entropy per length of outline. Parts of one texture rarely score over 15.
+    Only masks that agree with the strokes score at all.
     """
     pixels = image.reshape(-1, image.shape[2])
     seen = ~np.isnan(pixels[:, 0])
     palette = _palette(rng.choice(pixels[seen], _SAMPLED), rng)
     labels = vq(np.nan_to_num(pixels), palette)[0].reshape(image.shape[:2])
     pairs, steps = _neighbors(image, labels)
-    subsets = (np.arange(1, 2 ** (_COLORS - 1))[:, None] >> np.arange(_COLORS)) & 1
+    subsets = (np.arange(1, 2**_COLORS - 1)[:, None] >> np.arange(_COLORS)) & 1
     length, step = (((subsets @ each) * (1 - subsets)).sum(1) + 1e-9 for each in (pairs, steps))
     elsewhere = (steps.sum() / 2 - step).clip(1e-4) / (1 - length).clip(1e-4)
     share = (subsets @ pairs.sum(1) / 2).clip(0, 1)
     scores = step / length / elsewhere * np.sqrt((entr(share) + entr(1 - share)) / length)
     scores[np.minimum(share, 1 - share) < _LEAST_SHARE] = 0
+    for side in (1, -1):
+        stroked = np.bincount(labels[strokes == side], minlength=_COLORS)
+        scores[(subsets == (side > 0)) @ stroked < _AGREED * stroked.sum()] = 0
     return subsets[scores.argmax()][labels] > 0, float(scores.max())
 
 

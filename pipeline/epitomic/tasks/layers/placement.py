@@ -5,7 +5,7 @@ Patches are matched once, so trying another split of the image costs only sums.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,23 +18,29 @@ from epitomic.model.learn import learn
 from epitomic.model.matcher import QUICK, matcher_of
 from epitomic.model.source import padded
 
-_TILE = 16
+_SIDE, _PATCH = 14, 3
+_CROPS, _CROP = 40, 18
 _VALUES_PER_DRAW = 7  # a patch's posterior is softened as if it had this many values
 _STRONGEST = 3.0  # the log odds that a position can give
 _RARE = 1e-4  # added to each position's usage
 
 
-def learn_around(
-    values: Array, places: Array, rng: np.random.Generator, *, tiles: int, **options: Any
-) -> Epitome:
-    """Learn a small epitome quickly, from tiles around some of an image's boolean `places`."""
-    whole = padded(values[None], (1, _TILE, _TILE))[0]
-    windows = sliding_window_view(whole, (_TILE, _TILE, values.shape[2]))[:, :, 0]
+def crops_around(
+    values: Array, places: Array, count: int, side: int, rng: np.random.Generator
+) -> Array:
+    """Return (crop, y, x, channel) squares, spread over some of an image's boolean `places`."""
+    whole = padded(values[None], (1, side, side))[0]
+    windows = sliding_window_view(whole, (side, side, values.shape[2]))[:, :, 0]
     centres = np.flatnonzero(places)
-    chosen = ((np.arange(tiles) + rng.random(tiles)) * len(centres) / tiles).astype(int)
-    corners = np.subtract(np.unravel_index(centres[chosen], places.shape), _TILE // 2)
-    sample = windows[tuple(corners.T.clip(0, np.subtract(windows.shape[:2], 1)).T)]
-    return learn(sample, channel_axis=-1, spatial_ndim=2, rng=rng, **options)
+    chosen = ((np.arange(count) + rng.random(count)) * len(centres) / count).astype(int)
+    corners = np.subtract(np.unravel_index(centres[chosen], places.shape), side // 2)
+    return np.asarray(windows[tuple(corners.T.clip(0, np.subtract(windows.shape[:2], 1)).T)])
+
+
+def learn_guide(values: Array, rng: np.random.Generator) -> Epitome:
+    """Learn a small epitome of a (y, x, channel) image quickly, from a strip of crops."""
+    strip = np.hstack(list(crops_around(values, ~np.isnan(values[..., 0]), _CROPS, _CROP, rng)))
+    return learn(strip, shape=_SIDE, patch_size=_PATCH, n_iter=6, channel_axis=-1, rng=rng)
 
 
 @dataclass(frozen=True)

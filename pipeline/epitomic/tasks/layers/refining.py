@@ -13,31 +13,28 @@ from scipy import ndimage
 
 from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
+from epitomic.model.learn import learn
 from epitomic.progress import report
 from epitomic.tasks.layers.edges import Edge, snapped
 from epitomic.tasks.layers.grids import near_boundary, without_gaps
 from epitomic.tasks.layers.hidden_image import HiddenImage
 from epitomic.tasks.layers.inference import Inference, explaining
 from epitomic.tasks.layers.options import Variant
-from epitomic.tasks.layers.placement import learn_around
+from epitomic.tasks.layers.placement import crops_around
 
 _NOISE = 1e-4  # as a share of the image's variance
 _LAYER_STRIDE, _LAYER_WEIGHT, _LAYER_FLOOR = 2, 0.5, 1e-3
 _SHAPE_STRIDE, _SHAPE_FLOOR = 3, 1e-4
-_SHAPE: dict[str, Any] = {
-    "shape": 24,
-    "patch_size": 9,
-    "transforms": "dihedral",
-    "n_iter": 4,
-    "tiles": 32,
-}
-_SHAPE_REACH = 10  # how far from the boundary the shape epitome's first patches lie
+_SHAPE: dict[str, Any] = {"shape": 24, "patch_size": 9, "transforms": "dihedral", "n_iter": 4}
+_CROPS, _CROP = 12, 24
+_SHAPE_REACH = 6  # how far from the boundary the shape epitome's first patches lie
 
 
 def learn_shape(alpha: Array, rng: np.random.Generator) -> Epitome:
     """Return a first shape epitome, from the surroundings of an alpha's boundary."""
     edge = near_boundary(alpha > 0.5, _SHAPE_REACH)
-    return learn_around(alpha[..., None], edge if edge.any() else ~edge, rng, **_SHAPE)
+    crops = crops_around(alpha[..., None], edge if edge.any() else ~edge, _CROPS, _CROP, rng)
+    return learn(crops[..., 0], spatial_ndim=2, rng=rng, **_SHAPE)
 
 
 class Refinement:
@@ -66,13 +63,13 @@ class Refinement:
     def alpha(self) -> Array:
         return snapped(self._inference.alpha.values[*self._crop, 0])
 
-    def run(self, n_iter: int, *, learn: bool, show: Callable[[Array], object]) -> None:
+    def run(self, n_iter: int, *, learning: bool, show: Callable[[Array], object]) -> None:
         """Update everything in turn, the epitomes only if asked, and note the bound."""
         for done in range(n_iter):
             report("Refining the layers", done / n_iter)
             show(self.alpha)
             self.bound.append(self._inference.match())
-            if learn:
+            if learning:
                 self._inference.learn()
             self._inference.unmix()
 

@@ -1,8 +1,9 @@
 """`separate_layers`: an image or a video as a front, a back and the alpha between them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from epitomic.model.source import ArrayLike, Source, as_array, is_collection, wi
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.options import LayerOptions, Variant
 from epitomic.tasks.layers.task import ALPHA, LAYERS, LayersTask
+
+_PAIR = itemgetter("front", "back")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +45,12 @@ class Layers:
     model: LayerModel | None
     bound: tuple[float, ...]
     note: str
-    _make: Callable[[], Mapping[str, ArrayLike]] = field(repr=False)
+    _make: Callable[[], Sequence[ArrayLike]] = field(repr=False)
 
     @cached_property
     def layers(self) -> tuple[ArrayLike, ArrayLike]:
-        made = self._make()
-        return made["front"], made["back"]
+        front, back = self._make()
+        return front, back
 
     @property
     def front(self) -> ArrayLike:
@@ -56,6 +59,11 @@ class Layers:
     @property
     def back(self) -> ArrayLike:
         return self.layers[1]
+
+    def swapped(self) -> "Layers":
+        """Return the same split with the front behind, which a single image cannot rule out."""
+        model = self.model and self.model.swapped()
+        return Layers(1 - self.alpha, model, self.bound, self.note, partial(_reversed, self))
 
 
 def separate_layers(
@@ -119,7 +127,7 @@ def _separate(
             raise InputError("init is for a still image; correct a video with strokes alone.")
         plan = plan.prepared(source)
         made = execute(plan, source)
-        return Layers(made["alpha"], plan.state.model, (), plan.state.note, made.copy)
+        return Layers(made["alpha"], plan.state.model, (), plan.state.note, partial(_PAIR, made))
     source = replace(source, array=_kept(source.array), marks=_kept(source.marks))
     state = plan.task.sketched(source, None if init is None else _earlier(init, source), show)
     plan = replace(plan, state=state)
@@ -128,9 +136,13 @@ def _separate(
     return Layers(alpha, state.model, bound, state.note, partial(_layers, task, plan))
 
 
-def _layers(task: LayersTask, plan: Plan) -> Mapping[str, ArrayLike]:
+def _layers(task: LayersTask, plan: Plan) -> Sequence[ArrayLike]:
     filled = replace(plan, task=plan.task.but(outputs=LAYERS), state=task.filled(plan.state))
-    return execute(filled, plan.state.source)
+    return tuple(_PAIR(execute(filled, plan.state.source)))
+
+
+def _reversed(found: Layers) -> Sequence[ArrayLike]:
+    return found.back, found.front
 
 
 def _kept(array: ArrayLike) -> ArrayLike:

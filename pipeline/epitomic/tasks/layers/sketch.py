@@ -15,11 +15,10 @@ from epitomic.tasks.layers.grids import enlarged, shrunk, shrunk_strokes, withou
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.options import Variant
 from epitomic.tasks.layers.overview import Overview
-from epitomic.tasks.layers.placement import Placement, learn_around
+from epitomic.tasks.layers.placement import Placement, learn_guide
 from epitomic.tasks.layers.refining import Refinement, learn_shape
 from epitomic.tasks.layers.splitting import Split, Splitter
 
-_GUIDE = {"shape": 14, "patch_size": 3, "n_iter": 6, "tiles": 48}
 _RESOLVED = 1.5  # the blur, in an overview's pixels, of an edge that has no finer detail
 
 
@@ -65,22 +64,21 @@ class Sketcher:
 
     def learn(self, overview: Overview, earlier: Array | None = None) -> Sketch:
         """Learn a model, from the image and its strokes or from an `earlier` mask as well."""
-        seen, rng = ~np.isnan(overview.values[..., 0]), generator(self.rng)
-        if not seen.any():
+        if np.isnan(overview.values).all():
             raise InputError("Every pixel is masked, NaN or infinite; leave some to split.")
-        colors = fit_colors(overview.values)
+        colors, rng = fit_colors(overview.values), generator(self.rng)
         image = in_colors(overview.values, colors)
-        epitome = learn_around(image, seen, rng, **_GUIDE)
+        epitome = learn_guide(image, rng)
         splitter = Splitter(image, Placement.of(image, epitome), overview.strokes, self.show)
         if earlier is not None:
             split = splitter.corrected(earlier)
         else:
-            split = splitter.stroked() if overview.strokes.any() else splitter.unaided(rng)
+            split = splitter.stroked(rng) if overview.strokes.any() else splitter.unaided(rng)
         alpha, blur = _softened(image, split, overview.strokes)
         refined = Refinement(
             image, alpha, (epitome, epitome, learn_shape(alpha, rng)), self.variant
         )
-        refined.run(self.n_iter, learn=True, show=self.show)
+        refined.run(self.n_iter, learning=True, show=self.show)
         model = LayerModel(*refined.epitomes(), colors, overview.shrink, split.guide)
         return Sketch(refined.alpha, overview.shrink, blur, model, tuple(refined.bound), split.note)
 
@@ -94,7 +92,7 @@ class Sketcher:
         alpha, blur = _softened(image, split, overview.strokes)
         if model.shape and model.colors is not None:
             refined = Refinement(image, alpha, (model.front, model.back, model.shape), self.variant)
-            refined.run(self.n_iter, learn=False, show=self.show)
+            refined.run(self.n_iter, learning=False, show=self.show)
             alpha = refined.alpha
         return Sketch(alpha, overview.shrink, blur, model)
 

@@ -23,14 +23,21 @@ from epitomic.tasks.layers.textures import Windows
 WEAK = "The split is weak; a stroke on the front and one on the back would help."
 
 _ROUNDS = 4
-_SHARP = 20.0  # the least score of a split by colour
-_CERTAIN, _LIKELY = 0.97, 0.7  # how much of the affinity a split by texture explains
+_SHARP, _SHARP_IF_STROKED = 20.0, 15.0  # the least score of a split by colour
+_CERTAIN, _LIKELY, _POSSIBLE = (
+    0.97,
+    0.7,
+    0.5,
+)  # how much of the affinity a split by texture explains
 _CLEAR_LEAD, _SLIGHT_LEAD = 0.22, 0.15
 _AGREED = 0.95  # of the strokes
+_PIECES = 5  # of one size, which make a mask scattered
 _CELLS = 16_000  # on which strokes are spread
 _SMOOTHNESS, _FLOOR, _CONTRAST = 0.9, 0.03, 0.7  # of the cut on those
 _NEARNESS = 0.4  # the weight of which stroke is nearer, against that of the affinity
 _RIM = 1.5  # the price of each cell of the front at the image's border
+_RIM_FARTHER = 0.4  # than a stroke, as a share of its usual distance from the front's strokes
+_KEEP = 0.3  # the weight of the cells' mask when pixels are cut
 _THIN = 0.25  # the smoothness of a split by colour
 _CORRECTED = 0.05  # of the image's side: how far over average ground a correction is felt
 
@@ -42,8 +49,7 @@ class Split:
     note: str = ""
 
     def swapped(self) -> "Split":
-        guide = replace(self.guide, affinity=-self.guide.affinity)
-        return Split(~self.mask, guide, self.note)
+        return Split(~self.mask, self.guide.swapped(), self.note)
 
 
 class Splitter:
@@ -60,20 +66,23 @@ class Splitter:
         mask, lead = self._windows.slowest_split()
         split = self._settled(mask ^ _is_behind(mask), self._windows.guide)
         explained = self._windows.explained(split.guide, split.mask)
-        mask, score = sharpest_split(self._image, rng)
+        mask, score = sharpest_split(self._image, self._strokes, rng)
         if score > _SHARP and explained < _CERTAIN:
             return self._by_color(mask ^ _is_behind(mask))
         is_weak = explained < _LIKELY or (lead < _SLIGHT_LEAD and explained < _CERTAIN)
         split = replace(split, note=WEAK if is_weak else "")
         return split.swapped() if _is_behind(split.mask) else split
 
-    def stroked(self) -> Split:
+    def stroked(self, rng: np.random.Generator) -> Split:
         """Take a clear unaided split if the strokes bear it out, and else spread the strokes."""
         mask, lead = self._windows.slowest_split()
         if lead > _CLEAR_LEAD and (side := self._agreement(mask)):
             split = self._settled(mask ^ (side < 0), self._windows.guide)
-            if self._windows.explained(split.guide, split.mask) > _LIKELY:
+            if self._windows.explained(split.guide, split.mask) > _POSSIBLE:
                 return split
+        mask, score = sharpest_split(self._image, self._strokes, rng)
+        if score > _SHARP_IF_STROKED and _is_scattered(mask):
+            return self._by_color(mask)
         return self._spread()
 
     def corrected(self, earlier: Array) -> Split:
@@ -86,9 +95,9 @@ class Splitter:
                 nearness = np.exp(-terrain.distance(seeds) / reach)
                 bias += 3 * side * wrong * enlarged(nearness, by, earlier.shape)
         start = decided(bias, strokes) > 0
-        return self._settled(start, self.fit(earlier), bias)
+        return self._settled(start, self._fit_for(earlier), bias)
 
-    def fit(self, mask: Array) -> Callable[[Array], Guide]:
+    def _fit_for(self, mask: Array) -> Callable[[Array], Guide]:
         """Return the way of finding guides that suits a mask like this."""
         guide = self._windows.guide(mask)
         rivals = [guide, self._counted(mask)]
@@ -127,19 +136,19 @@ class Splitter:
         by, shape = self._by, self._placement.shape
         image, placement = shrunk(self._image, by), self._placement.pooled(by)
         strokes = shrunk_strokes(self._strokes, by)
-        nearness = _nearness(image, *(shrunk(self._strokes == side, by) > 0 for side in (1, -1)))
-        bias = _NEARNESS * nearness - _RIM * _rim(strokes)
+        seeds, rim = [shrunk(self._strokes == side, by) > 0 for side in (1, -1)], _rim(strokes)
+        nearness = _nearness(Terrain(image), *seeds, rim)
+        bias = _NEARNESS * nearness - _RIM * rim
         front, back = nearness.clip(0) ** 2, nearness.clip(None, 0) ** 2
         for done in range(_ROUNDS):
             evidence = placement.read(placement.counted_affinity(front, back)) + bias
-            front = _held(_cut_at_edges(decided(evidence, strokes), image, _SMOOTHNESS), strokes)
+            front = _held(_cut_at_edges(decided(evidence, strokes), image), strokes)
             back = ~front
             self._tell(mask := enlarged(front, by, shape) > 0.5, done)
         guide = self._counted(mask, _SMOOTHNESS * by)
-        if by > 1:
-            evidence = self._placement.read(guide.affinity)
-            evidence += enlarged(bias + _KEEP * (front - 0.5), by, shape)
-            mask = _cut_at_edges(decided(evidence, self._strokes), self._image, _FINE)
+        bias = enlarged(_NEARNESS * nearness + _KEEP * (front - 0.5), by, shape)
+        evidence = self._placement.read(guide.affinity) + bias
+        mask = _cut_at_edges(decided(evidence, self._strokes), self._image)
         return Split(_held(mask, self._strokes), guide)
 
     def _tell(self, mask: Array, done: int) -> None:
@@ -147,26 +156,26 @@ class Splitter:
         self._show(mask)
 
 
-_KEEP, _FINE = 0.3, 0.9
-
-
-def _cut_at_edges(evidence: Array, image: Array, smoothness: float) -> Array:
+def _cut_at_edges(evidence: Array, image: Array) -> Array:
     contrast = _CONTRAST * usual_contrast(image)
-    return cut(evidence, image, smoothness=smoothness, floor=_FLOOR, contrast=contrast)
+    return cut(evidence, image, smoothness=_SMOOTHNESS, floor=_FLOOR, contrast=contrast)
 
 
-def _nearness(image: Array, front: Array, back: Array) -> Array:
+def _nearness(terrain: Terrain, front: Array, back: Array, rim: Array) -> Array:
     """Return from 1 on the front's strokes to -1 on the back's.
 
     A layer without strokes is taken to hold what lies farthest from the other's.
     """
-    terrain = Terrain(image)
     if not front.any():
-        return -_nearness(image, back, front)
+        return -_nearness(terrain, back, front, rim & False)
     to_front = terrain.distance(front)
     if not back.any():
         back = to_front >= np.quantile(to_front, 0.7)
     to_back = terrain.distance(back)
+    if rim.any():
+        to_back = np.minimum(
+            to_back, terrain.distance(rim) + _RIM_FARTHER * np.median(to_front[rim])
+        )
     return np.asarray((to_back - to_front) / (to_back + to_front + 1e-9))
 
 
@@ -180,7 +189,7 @@ def _rim(strokes: Array) -> Array:
     """Return the image's border, which is likely behind unless the front's strokes are outer."""
     depth = ndimage.distance_transform_cdt(~_border(strokes.shape))
     front, back = (depth[strokes == side].mean() if side in strokes else 0 for side in (1, -1))
-    return _border(strokes.shape) * (1 if front >= back else 0)
+    return _border(strokes.shape) & (front >= back)
 
 
 def _held(mask: Array, strokes: Array) -> Array:
@@ -188,6 +197,12 @@ def _held(mask: Array, strokes: Array) -> Array:
     pieces = ndimage.label(mask, np.ones((3, 3)))[0]
     held = np.isin(pieces, pieces[strokes > 0]) & mask
     return held if held.any() else mask
+
+
+def _is_scattered(mask: Array) -> bool:
+    """Whether a mask is a fence or many grains, which a stroke could not be spread over."""
+    pieces = [np.bincount(ndimage.label(side)[0].ravel())[1:] for side in (mask, ~mask)]
+    return any(sizes.sum() ** 2 > _PIECES * np.square(sizes).sum() for sizes in pieces)
 
 
 def _is_behind(mask: Array) -> bool:
