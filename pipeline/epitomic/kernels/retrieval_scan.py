@@ -1,0 +1,140 @@
+"""Sliding a window over grids of codes. Each lane of a vector scores one part of the window."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from epitomic.kernels.arrays import LANES, Array, Triple
+from epitomic.kernels.jit import kernel, step
+from epitomic.kernels.simd import at, fma, load, put, splat, store, total
+
+
+class Window(NamedTuple):
+    """It moves by cells, each of which is the sum of four codes' weights."""
+
+    weights: Array  # flat (code, part); none is negative, and beyond a grid they are zero
+    cell: int  # codes from one cell to the next, along y and x
+    taps: tuple[Array, Array, Array]  # flat (cell, part) along z, y and x
+    size: Triple  # in cells
+    margin: Triple  # how many cells it may reach beyond a grid
+
+
+def room_for(shapes: Array, window: Window) -> int:
+    """Return how many floats the cells of the largest of some grids need."""
+    cells = -(-shapes // (1, window.cell, window.cell)) + 2 * np.array(window.margin)
+    return int(np.maximum(cells, window.size).prod(1).max() + 4) * LANES
+
+
+@kernel
+def add_up(codes: Array, starts: Array, weights: Array, sums: Array) -> None:
+    """Add the weights of the codes from each start to the next."""
+    for number in range(len(sums)):
+        even, odd, last = 0.0, 0.0, starts[number + 1] - 1
+        for i in range(starts[number], last, 2):
+            even += at(weights, at(codes, i))
+            odd += at(weights, at(codes, i + 1))
+        alone = (last - starts[number]) % 2 == 0
+        sums[number] = even + odd + alone * at(weights, at(codes, last))
+
+
+@kernel
+def scan(codes: Array, grids: Array, window: Window, cells: Array, found: Array) -> None:
+    """For each (start, z, y, x) row of `grids`, find the best window's score and first cell."""
+    size, margin = window.size, window.margin
+    for number in range(len(grids)):
+        start, depth, height, width = grids[number]
+        planes = max(depth + 2 * margin[0], size[0])
+        rows = max((height - 1) // window.cell + 1 + 2 * margin[1], size[1])
+        columns = max((width - 1) // window.cell + 1 + 2 * margin[2], size[2])
+        for i in range(planes * rows * columns):
+            store(cells, i * LANES, splat(0.0))
+        for z in range(depth):
+            first = ((z + margin[0]) * rows + margin[1]) * columns + margin[2]
+            _fill(codes, start + z * height * width, height, width, window, cells, first, columns)
+        deep, high, wide = planes - size[0] + 1, rows - size[1] + 1, columns - size[2] + 1
+        if size[0] > 1:
+            _slide(cells, 0, 0, deep * rows * columns, window.taps[0], size[0], rows * columns)
+        for z in range(deep):
+            plane = z * rows * columns
+            _slide(cells, plane, plane, high * columns, window.taps[1], size[1], columns)
+            for y in range(high):
+                line, packed = plane + y * columns, (z * high + y) * wide
+                _slide(cells, line, packed, wide, window.taps[2], size[2], 1)
+        best = _best(cells, deep * high * wide)
+        found[number, 0] = at(cells, best)
+        found[number, 1] = _peak(cells, best, high * wide, deep) - margin[0]
+        found[number, 2] = _peak(cells, best, wide, high) - margin[1]
+        found[number, 3] = _peak(cells, best, 1, wide) - margin[2]
+
+
+@step
+def _fill(
+    codes: Array,
+    start: int,
+    height: int,
+    width: int,
+    window: Window,
+    cells: Array,
+    first: int,
+    columns: int,
+) -> None:
+    """Look up one plane's cells. At its edges, and in cells of one, codes count more than once."""
+    weights, half = window.weights, window.cell // 2
+    for y in range(0, height, window.cell):
+        upper, lower = start + y * width, start + min(y + half, height - 1) * width
+        cell = first
+        for left in range(0, width, window.cell):
+            right = min(left + half, width - 1)
+            a = load(weights, at(codes, upper + left) * LANES)
+            b = load(weights, at(codes, upper + right) * LANES)
+            c = load(weights, at(codes, lower + left) * LANES)
+            d = load(weights, at(codes, lower + right) * LANES)
+            store(cells, cell * LANES, (a + b) + (c + d))
+            cell += 1
+        first += columns
+
+
+@step
+def _slide(
+    cells: Array, first: int, to: int, count: int, taps: Array, n_taps: int, apart: int
+) -> None:
+    """Filter in place, four cells at a time: each result depends only on later cells."""
+    for i in range(0, count, 4):
+        a = b = c = d = splat(0.0)
+        for tap in range(n_taps):
+            factor, start = load(taps, tap * LANES), (first + i + tap * apart) * LANES
+            a = fma(factor, load(cells, start), a)
+            b = fma(factor, load(cells, start + LANES), b)
+            c = fma(factor, load(cells, start + 2 * LANES), c)
+            d = fma(factor, load(cells, start + 3 * LANES), d)
+        start = (to + i) * LANES
+        store(cells, start, a)
+        if i + 1 < count:
+            store(cells, start + LANES, b)
+        if i + 2 < count:
+            store(cells, start + 2 * LANES, c)
+        if i + 3 < count:
+            store(cells, start + 3 * LANES, d)
+
+
+@step
+def _best(cells: Array, count: int) -> int:
+    """Pack the sum of each cell's parts at the start, and return where the largest is."""
+    best, peak = 0, np.float32(0)
+    for i in range(count):
+        value = total(load(cells, i * LANES))
+        put(cells, i, value)
+        if value > peak:
+            best, peak = i, value
+    return best
+
+
+@step
+def _peak(scores: Array, best: int, apart: int, length: int) -> float:
+    """Return where along an axis a parabola through the best score and its neighbours peaks."""
+    place = best // apart % length
+    if not 0 < place < length - 1:
+        return float(place)
+    earlier, later = at(scores, best - apart), at(scores, best + apart)
+    bend = 2 * at(scores, best) - earlier - later
+    return place + (float((later - earlier) / (2 * bend)) if bend > 0 else 0.0)

@@ -1,0 +1,167 @@
+"""`build_index`: match a collection to one epitome, once."""
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
+from epitomic.model.checks import generator
+from epitomic.model.epitome import Epitome
+from epitomic.model.fitting import require_kind, sources_for
+from epitomic.model.learn import PATCH_SIDE, learn
+from epitomic.model.pages import Pages
+from epitomic.model.source import ArrayLike, Source, is_collection, require_alike
+from epitomic.progress import report
+from epitomic.tasks.retrieval.encoder import Encoder, require_indexable
+from epitomic.tasks.retrieval.index import Index, named_apart, spans_of
+from epitomic.tasks.retrieval.items import Item, Piece
+from epitomic.tasks.retrieval.normal import Normal
+from epitomic.tasks.retrieval.patches import read_frames
+
+_SIDE = {1: 1024, 2: 48, 3: 16}  # of the epitome; a larger one finds no more
+_SAMPLED_PIXELS, _SAMPLED_PAGES = 2**20, 256
+_RECOGNISED_BY = 32  # pixels along each axis
+
+
+def build_index(
+    images: ArrayLike,
+    epitome: Epitome | Index | None = None,
+    *,
+    names: Sequence[str] | None = None,
+    channel_axis: int | None = None,
+    spatial_ndim: int | None = None,
+    rng: int | np.random.Generator | None = 0,
+) -> Index:
+    """Match every image and frame to one epitome, and keep what searches need.
+
+    Parameters
+    ----------
+    images
+        A NumPy, dask or zarr array, or a list of them. Lazy ones are read a piece at a time.
+    epitome
+        By default one of the images' local contrast is learned, which lighting does not affect.
+        An `Index` gives its epitome and its idea of what is usual: do so to find defects in new
+        images, or to extend it with `Index.joined`.
+    names
+        One for each array, to show in results; by default its place in the list.
+    channel_axis, spatial_ndim, rng
+        As in `learn`.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> build_index(data.lfw_subset()[:20], spatial_ndim=2)
+    Index(20 images, Epitome(shape=(48, 48), patch_size=(8, 8), channels=1))
+    """
+    if epitome is not None:
+        require_kind(epitome, ["epitome", "index"])
+    kind = getattr(epitome, "kind", "epitome")
+    sources = sources_for(epitome, images, channel_axis, spatial_ndim, kind=kind, optional=True)
+    require_alike(sources)
+    if names is None:
+        names = (
+            [f"image {at}" for at in range(len(sources))] if is_collection(images) else ["image"]
+        )
+    if isinstance(names, str) or len(names) != len(sources):
+        raise InputError(f"There are {len(sources)} images; give a list of as many names.")
+    encoder = encoder_for(sources, epitome, rng)
+    patch = encoder.epitome.patch_size
+    items = named_apart(
+        [
+            Item.of(str(name), source, patch, {"digest": digest_of(source)})
+            for name, source in zip(names, sources, strict=True)
+        ]
+    )
+    return encode_all(encoder, items, sources)
+
+
+def encoder_for(
+    sources: Sequence[Source], model: Epitome | Index | None, rng: int | np.random.Generator | None
+) -> Encoder:
+    """Learn whatever the model does not give, from a sample of the images."""
+    if isinstance(model, Index):
+        return model.encoder
+    random, ndim = generator(rng), sources[0].axes.spatial_ndim
+    if model is None:
+        thinnest = np.min([source.space for source in sources], axis=0)
+        patch = tuple(np.minimum(thinnest, PATCH_SIDE) if ndim == 3 else (PATCH_SIDE,) * ndim)
+        model = learn(
+            sources, shape=_SIDE[ndim], patch_size=patch, measurement="contrast", rng=random
+        )
+    require_indexable(model)
+    for source in sources:
+        source.require_patch(model.patch_size)
+    return Encoder(
+        model, Normal.of(_sample(Pages(sources, model.patch_size), random), model, random)
+    )
+
+
+def encode_all(encoder: Encoder, items: Sequence[Item], sources: Sequence[Source]) -> Index:
+    codes = Codes(encoder, items)
+    jobs = [
+        (item, source, piece)
+        for item, source in zip(items, sources, strict=True)
+        for piece in encoder.pieces(item)
+    ]
+
+    def encode(job: tuple[Item, Source, Piece]) -> None:
+        item, source, piece = job
+        codes.put(item, piece, encoder.encode(source, piece, item.stride))
+
+    for done, _ in enumerate(parallel_map(encode, jobs), 1):
+        report("Indexing", done / len(jobs))
+    return codes.index()
+
+
+class Codes:
+    """The arrays of an index that is being filled. `allocate` may put them on disk."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        items: Sequence[Item],
+        allocate: Callable[[int, type], Array] = np.zeros,
+    ) -> None:
+        self._encoder, self._items = encoder, items
+        self._spans = spans_of(items, encoder.epitome.patch_size)
+        size = self._spans[items[-1].name].stop
+        self._arrays = allocate(size, np.uint16), allocate(size, np.uint8)
+
+    def put(self, item: Item, piece: Piece, codes: Iterable[Array]) -> None:
+        shape = item.grid(self._encoder.epitome.patch_size)
+        for whole, part in zip(self.of(item), codes, strict=True):
+            whole.reshape(shape)[piece.grid] = part
+
+    def of(self, item: Item) -> list[Array]:
+        """Return views of an item's positions and surprise."""
+        return [array[self._spans[item.name]] for array in self._arrays]
+
+    def index(self) -> Index:
+        positions, surprise = map(np.asarray, self._arrays)
+        return Index(self._encoder, self._items, positions, surprise)
+
+
+def digest_of(source: Source) -> str:
+    """Return a checksum of the middle of an array, by which to recognise it later."""
+    frame = (slice(size // 2, size // 2 + 1) for size in source.frames)
+    starts = (max(0, size - _RECOGNISED_BY) // 2 for size in source.space)
+    middle = read_frames(source, (*frame, *(slice(at, at + _RECOGNISED_BY) for at in starts)))
+    return f"{zlib.crc32(middle.tobytes()):08x}"
+
+
+def _sample(pages: Pages, rng: np.random.Generator) -> list[Array]:
+    sample, pixels = list[Array](), 0
+    for number in rng.choice(len(pages), min(len(pages), 16 * _SAMPLED_PAGES), replace=False):
+        page = pages.read(number)
+        if not np.isnan(page).all():
+            sample.append(page[None])
+            pixels += page.size
+        report("Sampling", min(1, max(pixels / _SAMPLED_PIXELS, len(sample) / _SAMPLED_PAGES)))
+        if pixels >= _SAMPLED_PIXELS or len(sample) == _SAMPLED_PAGES:
+            break
+    if not sample:
+        raise InputError("Every pixel sampled is NaN or infinite; give images with values.")
+    return sample

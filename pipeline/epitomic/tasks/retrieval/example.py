@@ -1,0 +1,151 @@
+"""The part of an image that a query points at, as positions in the index's epitome."""
+
+from dataclasses import dataclass
+from math import prod
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.model.axes import Shape
+from epitomic.model.source import Source
+from epitomic.tasks.retrieval.grids import Grids
+from epitomic.tasks.retrieval.index import Index
+from epitomic.tasks.retrieval.patches import match_frames, read_frames
+
+MOST_PIXELS = 2**24  # of an example that is not in the index
+_MOST_PATCHES = 2**14  # up to which it is matched at every pixel
+
+
+@dataclass(frozen=True)
+class Part:
+    """A (start then stop, axis) box in (z, y, x) pixels, and which of its pixels are meant."""
+
+    box: Array
+    mask: Array | None = None
+
+    @classmethod
+    def of(cls, region: Any, space: Shape) -> Self:
+        """Read None for all, a slice or (start, stop) for each axis, or a mask."""
+        if region is None:
+            return cls(np.array([(0, 0, 0), triple(space)]))
+        if np.shape(region) == space and not isinstance(region, tuple):
+            mask = (np.nan_to_num(region) != 0).reshape(triple(space))
+            for box in ndimage.find_objects(mask.view(np.uint8)):
+                return cls(np.array([(part.start, part.stop) for part in box]).T, mask[box])
+        else:
+            parts = [range(1)] * (3 - len(space)) + _ranges(region, space)
+            if all(parts):
+                return cls(np.array([(part.start, part.stop) for part in parts]).T)
+        raise InputError("The region is empty, or lies outside the image; mark some of its pixels.")
+
+    @property
+    def size(self) -> Array:
+        return np.asarray(self.box[1] - self.box[0])
+
+    def holding(self, patch: Triple, space: Shape) -> "Part":
+        """Widen a part that is thinner than a patch to the patches that are centred on it."""
+        if (self.size >= patch).all():
+            return self
+        size = np.maximum(self.size, patch)
+        start = (self.box[0] - (size - self.size) // 2).clip(0, triple(space) - size)
+        return Part(np.array([start, start + size]))
+
+    def share(self, counts: Triple) -> Array:
+        """Return how much of each cell of a lattice over the box is meant."""
+        if self.mask is None:
+            return np.ones(counts, np.float32)
+        spread = ndimage.uniform_filter(self.mask.astype(np.float32), -(-self.size // counts))
+        middles = [
+            ((np.arange(n) + 0.5) * side / n).astype(int)
+            for n, side in zip(counts, self.size, strict=True)
+        ]
+        return np.asarray(spread[np.ix_(*middles)].clip(0) + 1e-3)
+
+
+@dataclass(frozen=True)
+class Example:
+    """A part of one of the frames of some grids."""
+
+    grids: Grids
+    positions: Array
+    number: int
+    part: Part
+    is_whole: bool
+
+    @classmethod
+    def indexed(cls, index: Index, number: int, region: Any) -> Self:
+        space = index.locate(number)[0].space
+        part = Part.of(region, space).holding(index.grids.patch, space)
+        return cls(index.grids, index.positions, number, part, _is_whole(part, space))
+
+    @classmethod
+    def matched(cls, index: Index, source: Source, region: Any) -> Self:
+        """Match the part and its surroundings."""
+        epitome, patch, ndim = index.epitome, index.grids.patch, index.spatial_ndim
+        if prod(source.frames) > 1:
+            raise InputError(f"The example has {prod(source.frames)} frames; pass one of them.")
+        source.require_patch(epitome.patch_size)
+        part = Part.of(region, source.space).holding(patch, source.space)
+        if prod(part.size.tolist()) > MOST_PIXELS:
+            raise InputError(f"An example may have {MOST_PIXELS:,} pixels; mark a smaller part.")
+        margin = np.add(patch, epitome.measurement.halo)
+        start = (part.box[0] - margin).clip(0)
+        around = tuple(map(slice, start.tolist(), (part.box[1] + margin).tolist()))[-ndim:]
+        values = read_frames(source, (*(slice(0, 1) for _ in source.frames), *around))
+        stride = max(1, int((prod(part.size.tolist()) / _MOST_PATCHES) ** (1 / ndim)) | 1)
+        positions, _ = match_frames(epitome, values, triple((stride,) * ndim))
+        grids = Grids(np.array([values.shape[1:4]]), np.array([stride]), epitome.patch_size)
+        own = Part(part.box - start, part.mask)
+        return cls(grids, positions.ravel(), 0, own, _is_whole(part, source.space))
+
+    def sample(self, counts: Triple) -> Array:
+        """Return (1, z, y, x) positions on a lattice over the part."""
+        return self.grids.sample(
+            self.positions, np.array([self.number]), self.part.box[None], counts
+        )
+
+    def usage(self, parts: Triple, n_codes: int) -> Array:
+        """Return (part, position): the share of each part's patches there, where it is meant."""
+        each = (
+            np.ceil(self.part.size / parts / self.grids.strides[self.number])
+            .clip(1, 32)
+            .astype(int)
+        )
+        counts = triple(tuple(each * parts))
+        z, y, x = (np.arange(count) // step for count, step in zip(counts, each, strict=True))
+        part_of = (z[:, None, None] * parts[1] + y[:, None]) * parts[2] + x
+        slots, shares = (
+            part_of * n_codes + self.sample(counts)[0],
+            self.part.share(counts) / each.prod(),
+        )
+        return np.bincount(slots.ravel(), shares.ravel(), prod(parts) * n_codes).reshape(
+            -1, n_codes
+        )
+
+
+def _is_whole(part: Part, space: Shape) -> bool:
+    return bool((part.size == triple(space)).all() and (part.mask is None or part.mask.all()))
+
+
+def _ranges(region: Any, space: Shape) -> list[range]:
+    parts = [region] if isinstance(region, slice) else region
+    if isinstance(parts, tuple | list) and len(parts) == len(space):
+        slices = [slice(*p) if np.shape(p) == (2,) else p for p in parts]
+        if all(_is_plain(part) for part in slices):
+            return [range(size)[part] for size, part in zip(space, slices, strict=True)]
+    raise InputError(
+        f"The region must be a mask of shape {space}, or {len(space)} slice(s) of whole numbers, "
+        "as in np.s_[40:58, 18:46]."
+    )
+
+
+def _is_plain(part: Any) -> bool:
+    return (
+        isinstance(part, slice)
+        and part.step in (None, 1)
+        and all(end is None or isinstance(end, Integral) for end in (part.start, part.stop))
+    )

@@ -1,0 +1,216 @@
+"""The index: where each patch of a collection lands in one epitome."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+from math import prod
+from numbers import Integral
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array, triple
+from epitomic.model.archive import write_archive
+from epitomic.model.axes import Shape, by
+from epitomic.model.epitome import Epitome
+from epitomic.tasks.retrieval.encoder import Encoder
+from epitomic.tasks.retrieval.grids import Grids
+from epitomic.tasks.retrieval.items import SPARSEST, Item
+from epitomic.tasks.retrieval.normal import Normal
+from epitomic.tasks.retrieval.vocabulary import Vocabulary
+
+Key = int | str  # an image's number, or its label
+
+_VERSION = 1  # of the codes' meaning, apart from the container's
+_ENOUGH = 2**21  # codes, to tell how common each is
+
+
+class Index:
+    """The images of a collection, numbered in input order; each frame of a stack is one.
+
+    It is made by `build_index`, and is immutable.
+
+    Attributes
+    ----------
+    epitome
+        What the images were matched to, and what regions are painted on.
+    items
+        The arrays or files that were indexed.
+    positions, surprise
+        The codes of every item's patches, one after another.
+    """
+
+    kind = "index"
+
+    def __init__(
+        self, encoder: Encoder, items: Sequence[Item], positions: Array, surprise: Array
+    ) -> None:
+        self.encoder, self.epitome, self.items = encoder, encoder.epitome, tuple(items)
+        self.positions, self.surprise = positions, surprise
+        self._firsts = np.cumsum([0, *(prod(item.frames) for item in items)])
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def __repr__(self) -> str:
+        return f"Index({len(self)} images, {self.epitome!r})"
+
+    @property
+    def spatial_ndim(self) -> int:
+        return self.epitome.spatial_ndim
+
+    @property
+    def image_channels(self) -> int:
+        return self.epitome.image_channels
+
+    @property
+    def expects_channel_axis(self) -> bool:
+        return self.epitome.expects_channel_axis
+
+    @cached_property
+    def grids(self) -> Grids:
+        counts = np.diff(self._firsts)
+        spaces = np.repeat([triple(item.space) for item in self.items], counts, axis=0)
+        strides = np.repeat([item.stride for item in self.items], counts)
+        return Grids(spaces, strides, self.epitome.patch_size)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.epitome)
+
+    @cached_property
+    def frequency(self) -> Array:
+        """The share of the patches at each position, and last of those that are missing."""
+        some = np.random.default_rng(0).integers(len(self.positions), size=_ENOUGH)
+        codes = self.positions if len(self.positions) <= _ENOUGH else self.positions[np.sort(some)]
+        counts = np.bincount(codes, minlength=self.epitome.prior.size + 1)
+        return np.asarray(counts / len(codes), np.float32)
+
+    def locate(self, number: int) -> tuple[Item, Shape]:
+        """Return the item that an image is in, and its frame there."""
+        at = int(np.searchsorted(self._firsts, number, side="right")) - 1
+        return self.items[at], self.items[at].frame(number - self._firsts[at])
+
+    def numbers_in(self, item: Item) -> range:
+        return range(*self._firsts[self._places[item.name] :][:2])
+
+    def label(self, number: int) -> str:
+        """Return an image's name, followed by any frame as in `video[12]`."""
+        item, frame = self.locate(number)
+        return f"{item.name}[{','.join(map(str, frame))}]" if frame else item.name
+
+    def number(self, key: Key) -> int:
+        """Return the number of an image, given that or its label."""
+        if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(self):
+            return int(key)
+        if isinstance(key, str):
+            for name in (key, key.rpartition("[")[0]):
+                numbers = (
+                    self.numbers_in(self.items[self._places[name]]) if name in self._places else ()
+                )
+                for number in (each for each in numbers if self.label(each) == key):
+                    return number
+        raise InputError(
+            f"The index has no image {key!r}; give a label such as {self.label(0)!r}, "
+            f"or a number under {len(self)}."
+        )
+
+    def spans(self) -> dict[str, slice]:
+        """Return where each item's codes are, by its name."""
+        return spans_of(self.items, self.epitome.patch_size)
+
+    def joined(self, other: "Index") -> "Index":
+        """Return an index of these images and then another's, which was built with this one."""
+        self.require_same_model(other)
+        return Index(
+            self.encoder,
+            named_apart([*self.items, *other.items]),
+            np.concatenate([self.positions, other.positions]),
+            np.concatenate([self.surprise, other.surprise]),
+        )
+
+    def require_same_model(self, other: "Index") -> None:
+        if not self.encoder.is_same(other.encoder):
+            raise InputError(
+                "The two indexes come from different epitomes; "
+                "build the second with the first as its epitome."
+            )
+
+    def describe(self) -> list[str]:
+        """Return a few lines about it."""
+        return [
+            f"index of {len(self)} image(s) in {len(self.items)} file(s) or array(s)",
+            f"{len(self.positions):,} patches of {by(self.epitome.patch_size)}",
+            f"{self.epitome.describe()[0]}, of {self.epitome.measurement.name} pixels",
+        ]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained file, atomically. `epitomic.load` reads it."""
+        (header, arrays), (more, others) = (
+            self.epitome.to_archive(),
+            self.encoder.normal.to_archive(),
+        )
+        rows = [[i.name, i.frames, i.space, i.stride, i.origin] for i in self.items]
+        items = np.frombuffer(json.dumps(rows, separators=(",", ":")).encode(), np.uint8)
+        own = {"items": items, "positions": self.positions, "surprise": self.surprise}
+        write_archive(path, self.kind, header | more | {"index": _VERSION}, arrays | others | own)
+
+    @classmethod
+    def from_archive(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "Index":
+        if header["index"] != _VERSION:
+            raise InputError("Another version of napari-epitome built this index; build it again.")
+        epitome = Epitome.from_archive(header, arrays)
+        encoder = Encoder(epitome, Normal.from_archive(header, arrays, epitome))
+        items = [_checked(epitome, *row) for row in json.loads(arrays["items"].tobytes())]
+        spans = spans_of(items, epitome.patch_size)
+        positions, surprise = arrays["positions"], arrays["surprise"]
+        if not (
+            0 < len(items) == len(spans)
+            and positions.shape == surprise.shape == (spans[items[-1].name].stop,)
+            and (positions.dtype, surprise.dtype) == (np.uint16, np.uint8)
+            and positions.max() <= epitome.prior.size
+        ):
+            raise InputError("Its codes do not fit its images or its epitome.")
+        return cls(encoder, items, positions, surprise)
+
+    @cached_property
+    def _places(self) -> Mapping[str, int]:
+        return {item.name: at for at, item in enumerate(self.items)}
+
+
+def spans_of(items: Sequence[Item], patch: Shape) -> dict[str, slice]:
+    ends = list(accumulate((prod(item.grid(patch)) for item in items), initial=0))
+    return {item.name: slice(*ends[at : at + 2]) for at, item in enumerate(items)}
+
+
+def named_apart(items: Sequence[Item]) -> list[Item]:
+    """Number any name that an earlier item has."""
+    taken, seen, apart = {item.name for item in items}, dict[str, int](), []
+    for item in items:
+        name = item.name
+        while item.name in seen and name in taken:
+            seen[item.name] += 1
+            name = f"{item.name} ({seen[item.name]})"
+        seen.setdefault(item.name, 1)
+        taken.add(name)
+        apart.append(item if name == item.name else replace(item, name=name))
+    return apart
+
+
+def _checked(
+    epitome: Epitome, name: Any, frames: Any, space: Any, stride: Any, origin: Any
+) -> Item:
+    if not (
+        isinstance(name, str)
+        and all(type(size) is int and size > 0 for size in (*frames, *space, stride))
+        and all(size >= side for size, side in zip(space, epitome.patch_size, strict=True))
+        and len(frames) <= 16
+        and SPARSEST % stride == 0
+        and all(isinstance(value, str) for value in dict(origin).values())
+    ):
+        raise InputError("Its list of images is damaged.")
+    return Item(name, tuple(frames), tuple(space), stride, dict(origin))

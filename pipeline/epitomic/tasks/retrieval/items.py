@@ -1,0 +1,82 @@
+"""The images of an index: how densely each is sampled, and the pieces that it is matched in."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from epitomic.model.axes import Shape
+from epitomic.model.source import Region, Source
+
+SPARSEST = 4  # the stride of large images: at three bytes a patch, under a quarter of 8-bit pixels
+_MOST_PATCHES = {1: 1024, 2: 4096}  # up to which smaller strides are used
+_PIECE = {1: (2**16,), 2: (512, 512), 3: (64, 128, 128)}
+_PIXELS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some frames, or a part of one. Indexes the input as `read`, and the item's grid as `grid`."""
+
+    read: Region
+    grid: Region
+    own: Region  # the part, of the grid of what is read, that is not halo
+
+
+@dataclass(frozen=True)
+class Item:
+    """An image or a stack. `origin` is plain data by which its source is found and recognised."""
+
+    name: str
+    frames: Shape
+    space: Shape
+    stride: int
+    origin: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, source: Source, patch: Shape, origin: Mapping[str, str]) -> "Item":
+        source.require_patch(patch)
+        fitting = (by for by, most in _MOST_PATCHES.items() if _size(source, patch, by) <= most)
+        return cls(name, source.frames, source.space, next(fitting, SPARSEST), origin)
+
+    @property
+    def file(self) -> str:
+        return self.origin.get("location", "")
+
+    def grid(self, patch: Shape) -> Shape:
+        """Return the frames, and the number of patches kept along each axis."""
+        return self.frames + grid_of(self.space, patch, self.stride)
+
+    def pieces(self, patch: Shape, halo: int) -> Iterator[Piece]:
+        """Cut by shape alone. `halo` is a multiple of the stride, and comes on top of the patch."""
+        sides, by = _PIECE[len(patch)], self.stride
+        runs = [1] * len(self.frames)
+        runs[-1:] = [max(1, _PIXELS_AT_ONCE // prod(self.space))][: len(runs)]
+        along = [
+            [slice(at, min(at + run, size)) for at in range(0, size, run)]
+            for size, run in zip(self.grid(patch), runs + [s // by for s in sides], strict=True)
+        ]
+        for grid in product(*along):
+            frames, parts = grid[: len(runs)], grid[len(runs) :]
+            read = [
+                slice(max(0, part.start * by - halo), part.stop * by + side + halo)
+                for part, side in zip(parts, patch, strict=True)
+            ]
+            own = [
+                slice(part.start - wide.start // by, part.stop - wide.start // by)
+                for part, wide in zip(parts, read, strict=True)
+            ]
+            yield Piece((*frames, *read), grid, (*(slice(None) for _ in frames), *own))
+
+    def frame(self, number: int) -> Shape:
+        return tuple(int(at) for at in np.unravel_index(number, self.frames)) if self.frames else ()
+
+
+def grid_of(space: Shape, patch: Shape, stride: int) -> Shape:
+    return tuple((size - side) // stride + 1 for size, side in zip(space, patch, strict=True))
+
+
+def _size(source: Source, patch: Shape, stride: int) -> int:
+    return prod(grid_of(source.space, patch, stride))

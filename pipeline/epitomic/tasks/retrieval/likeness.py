@@ -1,0 +1,85 @@
+"""Ranking by an example: find its like in every image, then compare the best finds closely."""
+
+import numpy as np
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.tasks.retrieval.example import Example
+from epitomic.tasks.retrieval.grids import Places
+from epitomic.tasks.retrieval.hits import Hits
+from epitomic.tasks.retrieval.index import Index
+from epitomic.tasks.retrieval.lattice import Lattice, as_wholes, in_context
+from epitomic.tasks.retrieval.ranking import Shortlist, highest, standard
+from epitomic.tasks.retrieval.scanning import PARTS, best_boxes
+from epitomic.tasks.retrieval.vocabulary import unit
+
+_CAUTION = 2.0  # a word that the example lacks is taken to be this common in it, relative to all
+_COMPARING = 0.5  # the weight of the close comparison, against the scan's
+_CROWD = 64  # images, under which none can be said to be typical
+_ALIKE = 0.3  # the likeness of most finds, from which a part is taken to be in every image
+_TOGETHER = 0.25  # the share of finds at one place, from which images are taken to be aligned
+_CIRCLES = (0.03, 0.09, 0.18)  # the shares of the images that join the example, round by round
+_OUTSTANDING = 2.5  # standard deviations
+
+
+def rank_by_example(index: Index, example: Example) -> Hits:
+    scores, places = best_boxes(
+        index.grids, index.positions, _weights(index, example), example.part.size
+    )
+    shortlist = Shortlist(scores)
+    if example.is_whole:
+        places = Places.whole(len(index))
+    lattice = Lattice.over(example.part.size, index)
+    own = index.vocabulary.describe(example.sample(lattice.points), lattice.cells)
+    boxes = places.boxes(shortlist.numbers, index.grids.spaces)
+    found = lattice.describe(index, shortlist.numbers, boxes)
+    if example.is_whole:
+        better = as_wholes(index, found) @ as_wholes(index, own)[0]
+    else:
+        meant = example.part.share(lattice.cells).reshape(-1, 1)
+        better = _among_parts(index, shortlist, places, found * meant, own * meant, meant)
+    return Hits(index, shortlist.rescored(better), np.ones(len(index), bool), (places,))
+
+
+def _weights(index: Index, example: Example) -> Array:
+    """Return (position, part): the log of how much likelier it is there than anywhere."""
+    usage = example.usage(PARTS[index.spatial_ndim], len(index.frequency)).astype(np.float32)
+    if not usage[:, :-1].any():
+        raise InputError("The example's pixels are NaN or infinite; mark some that have values.")
+    words, meant = index.vocabulary.words, usage.sum(1, keepdims=True)
+    odds = usage @ words / (meant * _CAUTION * (index.frequency @ words + 1e-6))
+    weights = words @ (meant * np.log1p(odds)).T
+    return np.asarray((weights - weights[:-1].min(0)).clip(0))
+
+
+def _among_parts(
+    index: Index, shortlist: Shortlist, places: Places, found: Array, own: Array, meant: Array
+) -> Array:
+    usual = np.sqrt(index.frequency @ index.vocabulary.traits) * meant
+    is_everywhere = np.median(unit(found - usual) @ unit(own - usual)[0]) > _ALIKE
+    found, own = unit(found), unit(own)
+    close = standard(unit(found - found.mean(0)) @ unit(own - found.mean(0))[0])
+    direct = standard(shortlist.scores + _COMPARING * close)
+    if len(found) < _CROWD or not is_everywhere:
+        return direct
+    _gather(places, shortlist, max(index.grids.patch))
+    kindred = _kindred(in_context(index, shortlist.numbers, places), direct)
+    return kindred + 2 * (direct - _OUTSTANDING).clip(0) + 2 * (close - 3.5).clip(0)
+
+
+def _gather(places: Places, shortlist: Shortlist, reach: int) -> None:
+    """If good finds share a place, as in aligned faces, move the poor and stray ones there."""
+    centres = places.centres[shortlist.numbers]
+    usual = np.median(centres[shortlist.scores >= np.median(shortlist.scores)], axis=0)
+    stray = np.abs(centres - usual).max(1) >= reach
+    if 1 - stray.mean() > _TOGETHER:
+        places.centres[shortlist.numbers[stray & (shortlist.scores < 1.5)]] = usual
+
+
+def _kindred(rows: Array, scores: Array) -> Array:
+    """Let the best finds vote on what matters, when every image has some version of the part."""
+    for share in _CIRCLES:
+        circle = highest(scores, max(3, round(share * len(rows))))
+        scores = rows @ rows[circle].sum(0)
+        scores[circle] -= 1  # no vote for oneself
+    return standard(scores)

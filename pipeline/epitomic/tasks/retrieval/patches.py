@@ -1,0 +1,102 @@
+"""Where the patches of some frames land in an epitome, and what else is known of each."""
+
+from itertools import combinations
+from math import prod
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.model.epitome import Epitome
+from epitomic.model.matcher import matcher_of
+from epitomic.model.scoring import Block
+from epitomic.model.source import Region, Source, pixels
+
+_SPACE = (1, 2, 3)
+
+
+def read_frames(source: Source, region: Region) -> Array:
+    """Return a region as (frame, z, y, x, channel), with NaN where pixels are missing."""
+    raw = source.raw(region)
+    frames = raw.reshape(-1, *raw.shape[len(source.frames) :])
+    return np.stack([pixels(frame) for frame in frames])
+
+
+def every(stride: Triple) -> Region:
+    return (slice(None), *(slice(None, None, by) for by in stride))
+
+
+def match_frames(epitome: Epitome, values: Array, stride: Triple) -> tuple[Array, Array]:
+    """Return each patch's likeliest position, and its log-likelihood per pixel.
+
+    A patch that is mostly missing gets the number of positions, and NaN.
+    """
+    matcher = matcher_of(epitome, len(epitome.patch_sizes) - 1)
+    measured = epitome.measurement.of(values, epitome.spatial_ndim)
+    block, patch = (
+        Block(measured, matcher.density, epitome.brightness_invariant),
+        matcher.atlas.patch,
+    )
+    found = matcher.match(block, stride)
+    seen = over_patches(np.add, block.there.astype(np.float32), patch, stride)
+    seen[seen < prod(patch) / 2] = np.nan
+    blank = epitome.prior.size
+    return np.where(np.isnan(seen), blank, found.best % blank), found.log_sum / seen
+
+
+def over_patches(reduce: np.ufunc, values: Array, patch: Triple, stride: Triple) -> Array:
+    """Reduce (frame, z, y, x, ...) values over each patch of a grid."""
+    for axis, side, by in zip(_SPACE, patch, stride, strict=True):
+        lines = values.swapaxes(0, axis)
+        count = len(lines) - side + 1
+        reduced = lines[:count:by].copy(order="K")
+        for offset in range(1, side):
+            reduce(reduced, lines[offset : offset + count : by], out=reduced)
+        values = reduced.swapaxes(0, axis)
+    return values
+
+
+def statistics(values: Array, patch_size: tuple[int, ...], stride: Triple, faint: float) -> Array:
+    """Return each patch's levels, extremes, energy in several directions, and straightest edges.
+
+    A likelihood alone finds only what is busier than usual: a blank patch is the likeliest of all.
+    Differences under `faint` count as none.
+    """
+    patch, axes = triple(patch_size), _SPACE[-len(patch_size) :]
+    values = _filled(values)
+    grey = values.mean(-1)
+
+    def over(reduce: np.ufunc, plane: Array) -> Array:
+        return over_patches(reduce, plane, patch, stride)
+
+    def difference(plane: Array, taps: list[int], axis: int) -> Array:
+        return np.asarray(ndimage.correlate1d(plane, np.divide(taps, faint), axis, np.float32))
+
+    slopes = [difference(grey, [1, -1], axis) for axis in axes]
+    bends = [difference(grey, [1, -2, 1], axis) for axis in axes]
+    wide = [difference(grey, [1, 0, -1], axis) for axis in axes]
+    diagonals = [a + sign * b for a, b in combinations(wide, 2) for sign in (1, -1)]
+    energies = [over(np.add, each**2) / prod(patch) for each in (*slopes, *bends, *diagonals)]
+    edges = [_straightest(*pair, patch, stride) for pair in zip(slopes, axes, strict=True)]
+    plain = [over(np.minimum, grey), over(np.maximum, grey), *np.log1p([*energies, *edges])]
+    return np.concatenate([over(np.add, values) / prod(patch), np.stack(plain, -1)], axis=-1)
+
+
+def _straightest(slope: Array, axis: int, patch: Triple, stride: Triple) -> Array:
+    """Return the largest average slope along an axis of any line or plane across a patch."""
+
+    def split(sizes: Triple, along: bool) -> Triple:
+        return triple(tuple(np.where(np.equal(_SPACE, axis) == along, sizes, 1)))
+
+    sums = over_patches(np.add, slope, split(patch, False), split(stride, False))
+    largest = over_patches(np.maximum, np.abs(sums), split(patch, True), split(stride, True))
+    return largest / prod(split(patch, False))
+
+
+def _filled(values: Array) -> Array:
+    """Give each missing pixel the value of the nearest in its frame."""
+    missing = np.isnan(values[..., 0])
+    if not missing.any():
+        return values
+    nearest = (ndimage.distance_transform_edt(gaps, None, False, True) for gaps in missing)
+    return np.nan_to_num([frame[tuple(at)] for frame, at in zip(values, nearest, strict=True)])

@@ -1,0 +1,107 @@
+"""How alike the positions of an epitome look, so that a near miss still counts."""
+
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from epitomic.kernels.arrays import Array, Triple, triple, unrolled, window_sums
+from epitomic.model.epitome import Epitome
+
+_WORDS, _SHARPNESS = 256, 14.0
+_EXACT = 0.4  # how much a word depends on a window's pixels; its traits forgive small shifts
+_KINDS, _KIND_SHARPNESS, _KIND_WEIGHT = 32, 8.0, 0.5
+_MOST_VALUES = 512  # of a window, to compare it by
+_FLAT = 0.1  # of the usual energy; fainter windows are not raised to full contrast
+_LEVEL_KEPT = 0.25  # of a window's own brightness
+
+
+class Vocabulary:
+    """Each position is a blend of a few typical windows, or words: a tempered posterior.
+
+    Tables have a last row of zeros, for missing patches.
+    """
+
+    def __init__(self, epitome: Epitome) -> None:
+        self._epitome, self._patch = epitome, triple(epitome.patch_size)
+        mean = epitome.as_volumes()[0]
+        self._mean = mean - np.median(mean, (0, 1, 2))
+        self._mean /= np.abs(self._mean).max() or 1.0
+        self._windows = self._unit_windows()
+
+    @cached_property
+    def words(self) -> Array:
+        """(position, word)."""
+        rooted = np.sqrt(self.traits[:-1])
+        rooted -= self._epitome.prior.ravel().astype(np.float32) @ rooted
+        looks = np.hstack([unit(rooted) * (1 - _EXACT) ** 0.5, self._windows * _EXACT**0.5])
+        return _with_blank(self._blend(looks, _WORDS, _SHARPNESS))
+
+    @cached_property
+    def traits(self) -> Array:
+        """(position, trait): the kind of window, and the edges in each half of it."""
+        kinds = self._blend(self._windows, _KINDS, _KIND_SHARPNESS)
+        return _with_blank(np.hstack([_KIND_WEIGHT * kinds, self._edges()]))
+
+    def describe(self, positions: Array, cells: Triple) -> Array:
+        """Return (box, cell, trait): the root of the traits in each cell of (box, z, y, x)."""
+        count, *lattice = positions.shape
+        split = [
+            n for size, parts in zip(lattice, cells, strict=True) for n in (parts, size // parts)
+        ]
+        by_cell = positions.reshape(count, *split).transpose(0, 1, 3, 5, 2, 4, 6).ravel()
+        each = prod(split[1::2])
+        rows = np.arange(0, by_cell.size + 1, each, dtype=np.int32)
+        shares = np.full(by_cell.size, 1 / each, np.float32)
+        usage = sparse.csr_array((shares, by_cell, rows), (len(rows) - 1, len(self.traits)))
+        return np.asarray(np.sqrt(usage @ self.traits).reshape(count, prod(cells), -1))
+
+    def _unit_windows(self) -> Array:
+        step = 1
+        while step < max(self._patch) and (
+            prod(-(-side // step) for side in self._patch) * self._mean.shape[3] > _MOST_VALUES
+        ):
+            step += 1
+        sheet = unrolled(self._mean.astype(np.float32), self._patch)
+        views = np.lib.stride_tricks.sliding_window_view(sheet, self._patch, (0, 1, 2))
+        windows = views[..., ::step, ::step, ::step].reshape(self._epitome.prior.size, -1)
+        kept = 0 if self._epitome.brightness_invariant else _LEVEL_KEPT
+        windows = windows - (1 - kept) * windows.mean(1, keepdims=True)
+        energy = (windows**2).sum(1, keepdims=True)
+        return np.asarray(windows / np.sqrt(energy + _FLAT * energy.mean() + 1e-20))
+
+    def _blend(self, looks: Array, count: int, sharpness: float) -> Array:
+        """Words are spread evenly over the prior, with a jitter that breaks up the torus's rows."""
+        shares = (np.arange(count) + np.arange(count) * 0.618 % 1) / count
+        words = looks[np.searchsorted(self._epitome.prior.cumsum()[:-1], shares)]
+        closeness = looks @ words.T - (words**2).sum(1) / 2
+        return np.asarray(softmax(sharpness * closeness, axis=1))
+
+    def _edges(self) -> Array:
+        ndim, grey = self._epitome.spatial_ndim, self._mean.mean(3)
+        axes = range(3 - ndim, 3)
+        slope = np.stack([np.roll(grey, -1, at) - np.roll(grey, 1, at) for at in axes], axis=-1)
+        ways = np.array([way for way in product((-1, 0, 1), repeat=ndim) if any(way)])
+        ways = ways / np.linalg.norm(ways, axis=1, keepdims=True)
+        length = np.linalg.norm(slope, axis=-1, keepdims=True)
+        energy = length * (slope @ ways.T / (length + 1e-20)).clip(0) ** 4
+        half = triple(tuple(-(-side // 2) for side in self._patch))
+        sums = window_sums(np.moveaxis(unrolled(energy, half), -1, 0), half)
+        corners = product(*({0, side - part} for side, part in zip(self._patch, half, strict=True)))
+        parts = [np.roll(sums, np.negative(corner), (1, 2, 3)) for corner in sorted(corners)]
+        edges = np.concatenate(parts).reshape(-1, self._epitome.prior.size).T
+        total = edges.sum(1, keepdims=True)
+        return np.asarray(edges / (total + _FLAT * total.mean() + 1e-20))
+
+
+def unit(rows: Array) -> Array:
+    """Flatten each row, and scale it to a length of one."""
+    rows = rows.reshape(len(rows), -1)
+    return np.asarray(rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + 1e-6))
+
+
+def _with_blank(table: Array) -> Array:
+    return np.ascontiguousarray(np.pad(table, ((0, 1), (0, 0))), np.float32)
