@@ -19,14 +19,14 @@ from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import require_fit, sources_for
 from epitomic.model.source import ArrayLike, Source
 from epitomic.tasks.common import run_each
-from epitomic.tasks.denoising.noise import Noise, block_for, checked_sigma, measure_noise, sample_of
+from epitomic.tasks.denoising.noise import Noise, patch_for, checked_sigma, noise_of, sample_of
 from epitomic.tasks.denoising.pilot import Pilot, adapt_epitome, learn_epitome
 from epitomic.tasks.denoising.refining import refine
-from epitomic.tasks.denoising.stabiliser import Stabiliser
+from epitomic.tasks.denoising.stabiliser import Stabiliser, narrowed
 
 _HALO = {1: 256, 2: 16, 3: 6}
 _TILE = {1: (16384,), 2: (512, 512), 3: (64, 128, 128)}
-_RUN, _NEIGHBOURS = {1: 16, 2: 16, 3: 4}, {1: 3, 2: 3, 3: 1}  # frames in a tile, and around it
+_RUN, _NEIGHBOURS = {1: 16, 2: 16, 3: 4}, {1: 4, 2: 4, 3: 1}  # frames in a tile, and around it
 _TILE_VALUES = 2**21
 _LEVELLING = {1: 512, 2: 33, 3: 11}  # the side over which the mean is kept
 _MOST_REMOVED = 6.0  # standard deviations; any more is not noise
@@ -58,7 +58,7 @@ class DenoiseTask(Task):
     def fit(self, source: Source) -> Self:
         if self._epitome is not None:
             require_fit(source, self._epitome)
-        block_for(source)
+        patch_for(source)
         ndim = len(source.space)
         run, tile = min(_RUN[ndim], *source.frames[:1] or (1,)), np.array(_TILE[ndim])
         while np.minimum(tile, source.space).prod() * run * source.channels > _TILE_VALUES and (
@@ -70,28 +70,29 @@ class DenoiseTask(Task):
         return self.but(reach=reach, _ndim=ndim)
 
     def prepare(self, source: Source) -> Prepared:
-        rng, block, measured = generator(self._seed), block_for(source), self._sigma is None
+        rng, patch = generator(self._seed), patch_for(source)
         tiles = sample_of(source, rng)
         with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
-            noise = measure_noise(tiles, source) if measured else Noise.white(self._sigma, source)
+            noise = noise_of(source, self._sigma, tiles)
             if not noise.sigma.any():
                 return Prepared(noise)
-            stabiliser = Stabiliser.fit(noise, tiles, block, measured=measured)
-            tiles = np.where(np.isnan(tiles[..., :1]), np.nan, stabiliser.forward(tiles))
+            stabiliser = Stabiliser.fit(noise, tiles)
+            tiles = np.where(np.isnan(tiles[..., :1]), np.nan, narrowed(stabiliser.forward(tiles)))
             if self._epitome is None:
-                epitome = learn_epitome(tiles, block, self._ndim, rng)
+                epitome = learn_epitome(tiles, patch, self._ndim, rng)
             else:
-                epitome = adapt_epitome(self._epitome, stabiliser, block)
+                epitome = adapt_epitome(self._epitome, stabiliser, patch)
             return Prepared(noise, stabiliser, Pilot.fit(epitome, tiles, rng))
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
         stabiliser, pilot, own = tile.state.stabiliser, tile.state.pilot, tile.own_frames
         result = tile.values[own].copy()
         if stabiliser is not None:
-            noisy = stabiliser.forward(tile.values)
+            exact = stabiliser.forward(tile.values)
+            noisy = narrowed(exact)
             first = np.stack(list(parallel_map(pilot.estimate, noisy)))
             removed = (noisy - refine(noisy, first, self._ndim))[own]
-            clean = stabiliser.backward(noisy[own] - removed.clip(-_MOST_REMOVED, _MOST_REMOVED))
+            clean = stabiliser.backward(exact[own] - removed.clip(-_MOST_REMOVED, _MOST_REMOVED))
             result[..., stabiliser.noisy] = self._levelled(clean, result[..., stabiliser.noisy])
         return {"denoised": result}
 

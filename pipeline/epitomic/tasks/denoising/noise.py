@@ -15,10 +15,10 @@ from epitomic.model.sampling import draw_sample
 from epitomic.model.source import ArrayLike, Source, is_collection, open_sources
 from epitomic.tasks.denoising.spectra import Reading, Spectra
 
-_BLOCK = {1: (32,), 2: (8, 8), 3: (4, 4, 4)}
-_FEWEST_PIXELS = 16  # in a block
+_PATCH = {1: (32,), 2: (8, 8), 3: (4, 4, 4)}
+_FEWEST_PIXELS = 16  # in a patch
 _MOST_CHANNELS = 256
-_PATCHES = (2**16, 2**18)  # in a sample of many channels, and of one
+_SAMPLED = (2**16, 2**18)  # patches in a sample of many channels, and of one
 _BANDS = 8  # of intensity: so many of equal width, cut again into so many of equal count
 _FEWEST_BLOCKS = 48  # in a band
 _CONVINCING = 6.0  # how much better growing noise must fit than constant noise
@@ -85,10 +85,10 @@ def checked_sigma(sigma: Numbers | None) -> Array | None:
     return levels.astype(float)
 
 
-def block_for(source: Source) -> Triple:
-    """Return the size of the blocks to measure and match, or refuse an image that has none."""
-    block = triple(tuple(np.minimum(_BLOCK[len(source.space)], source.space)))
-    if prod(block) < _FEWEST_PIXELS:
+def patch_for(source: Source) -> Triple:
+    """Return the size of the patches to match, or refuse an image that has none."""
+    patch = triple(tuple(np.minimum(_PATCH[len(source.space)], source.space)))
+    if prod(patch) < _FEWEST_PIXELS:
         raise InputError(
             f"An image of size {source.space} is too small to tell its noise from its content; "
             "check how its axes are read."
@@ -98,27 +98,22 @@ def block_for(source: Source) -> Triple:
             f"The image reads as {source.channels} channels, and at most {_MOST_CHANNELS} can be "
             "denoised together; check how its axes are read."
         )
-    return block
+    return patch
 
 
 def sample_of(source: Source, rng: np.random.Generator) -> Array:
     """Return (tile, z, y, x, channel) tiles from all over an image, NaN past its edges."""
-    pages = Pages([source], block_for(source)[-len(source.space) :])
-    count = max(_PATCHES[0], _PATCHES[1] // -(-source.channels // 3))
+    pages = Pages([source], patch_for(source)[-len(source.space) :])
+    count = max(_SAMPLED[0], _SAMPLED[1] // -(-source.channels // 3))
     return draw_sample(pages, count, (1, 1, 1), rng).tiles
 
 
-def noise_of(source: Source, sigma: Array | None = None) -> Noise:
-    """Return white noise of a given level, or else what an image has."""
+def noise_of(source: Source, sigma: Array | None = None, tiles: Array | None = None) -> Noise:
+    """Return white noise of a given level, or else what is in an image, or in a sample of it."""
     if sigma is not None:
         return Noise.white(sigma, source)
-    return measure_noise(sample_of(source, np.random.default_rng(0)), source)
-
-
-def measure_noise(tiles: Array, source: Source) -> Noise:
-    """Return the noise in a sample of an image."""
-    channels = np.moveaxis(tiles, -1, 0)
-    spectra = [Spectra.of(channel, block_for(source)) for channel in channels]
+    tiles = sample_of(source, np.random.default_rng(0)) if tiles is None else tiles
+    spectra = [Spectra.of(channel) for channel in np.moveaxis(tiles, -1, 0)]
     correlations = [each.correlation() for each in spectra if len(each.means)]
     correlation = np.median(correlations or [np.zeros(3)], axis=0)
     floor, dark, gain = np.transpose([_growth(each, correlation) for each in spectra])

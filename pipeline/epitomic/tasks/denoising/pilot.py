@@ -19,12 +19,13 @@ from epitomic.model.scoring import Block
 from epitomic.model.source import Source
 from epitomic.progress import report
 from epitomic.tasks.denoising.spectra import patches_of
-from epitomic.tasks.denoising.stabiliser import Stabiliser
+from epitomic.tasks.denoising.stabiliser import Stabiliser, narrowed
 
 GUIDES = 3  # patches are compared in this many leading components
 
 _SHAPE = {1: 1024, 2: 48, 3: 14}
 _ITERATIONS = 4
+_TILES_TO_LEARN = (128, 256)
 _MOST_CLASSES = 64
 _PATCHES_PER_CLASS = 256  # at least, on average
 _PATCHES_TO_LEARN = 2**16
@@ -34,6 +35,8 @@ _WINDOWS_TO_SORT = 2**13
 
 def learn_epitome(tiles: Array, patch: Triple, ndim: int, rng: np.random.Generator) -> Epitome:
     """Return a small, quick epitome of a sample's stabilised tiles."""
+    gaps = np.isnan(tiles[..., 0]).any((1, 2, 3))  # they slow the search, so whole tiles go first
+    tiles = tiles[gaps.argsort(kind="stable")[: np.clip(len(tiles) // 4, *_TILES_TO_LEARN)]]
     guides = tiles[..., :GUIDES].reshape(len(tiles), *tiles.shape[-1 - ndim : -1], -1)
     source = Source(guides, Axes(spatial_ndim=ndim, channel_axis=ndim + 1))
     return learn(source, shape=_SHAPE[ndim], patch_size=patch[-ndim:], n_iter=_ITERATIONS, rng=rng)
@@ -41,7 +44,7 @@ def learn_epitome(tiles: Array, patch: Triple, ndim: int, rng: np.random.Generat
 
 def adapt_epitome(given: Epitome, stabiliser: Stabiliser, patch: Triple) -> Epitome:
     """Return an epitome in stabilised units, as wide as it must be to match noisy patches."""
-    mean = stabiliser.forward(given.as_volumes()[0][None])[..., :GUIDES]
+    mean = narrowed(stabiliser.forward(given.as_volumes()[0][None]))[..., :GUIDES]
     sizes = patch[-given.spatial_ndim :]
     mean = mean.reshape(*given.shape, -1)
     short = [(0, max(0, side - size)) for side, size in zip(sizes, given.shape, strict=True)]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.fft import dctn, idctn
 from scipy.ndimage import uniform_filter
 
 from epitomic.kernels.arrays import Array
@@ -14,6 +15,7 @@ from epitomic.tasks.denoising.pilot import GUIDES
 _FEEDBACK = 0.6  # the share of what was removed that is put back; it falls to none by the end
 _FIRST_LOOK = 0.3  # likewise, for finding the first groups
 _LEAST_LEFT = 0.05  # of the noise's standard deviation
+_COARSE_SAY = 0.7  # at the coarsest scale, fading to none at the half resolution's finest
 _SHIFTS = (1, 1, 1, 2)  # of the grid of leaders, from round to round
 _SIZES = (32, 48)  # of a group, in even and odd rounds
 
@@ -33,14 +35,35 @@ _ROUNDS = {
     (1, False): Rounds(((1, 1, 1, 32), (1, 1, 1, 16)), (1, 1, 1, 7), (0, 0, 0, 512)),
     (1, True): Rounds(((1, 1, 1, 32), (2, 1, 1, 16)), (1, 1, 1, 7), (4, 0, 0, 128)),
     (2, False): Rounds(((1, 1, 6, 5), (1, 1, 5, 6)), (1, 1, 5, 5), (0, 0, 24, 24)),
-    (2, True): Rounds(((1, 1, 6, 5), (1, 1, 5, 6)), (1, 1, 5, 5), (4, 0, 7, 8)),
-    (3, False): Rounds(((1, 3, 3, 3), (1, 2, 4, 4)), (1, 3, 4, 4), (0, 4, 7, 8)),
-    (3, True): Rounds(((1, 3, 3, 3), (1, 2, 4, 4)), (1, 3, 4, 4), (2, 2, 3, 8)),
+    (2, True): Rounds(
+        ((1, 1, 8, 6), (2, 1, 4, 6), (1, 1, 6, 8), (2, 1, 6, 4)), (2, 1, 6, 6), (6, 0, 5, 8)
+    ),
+    (3, False): Rounds(((1, 4, 4, 4), (1, 3, 4, 4)), (1, 4, 4, 4), (0, 5, 5, 8)),
+    (3, True): Rounds(((1, 4, 4, 4), (1, 3, 4, 4)), (1, 4, 4, 4), (2, 2, 3, 8)),
 }
 
 
 def refine(noisy: Array, pilot: Array, ndim: int) -> Array:
-    """Return a better estimate of stabilised (frame, z, y, x, component) values."""
+    """Return a better estimate of stabilised (frame, z, y, x, component) values.
+
+    The same rounds at half the resolution see larger shapes, and have a say in the coarse scales.
+    """
+    fine = _run_rounds(noisy, pilot, ndim)
+    axes, full = (2, 3), noisy.shape[2:4]
+    half = tuple(-(-size // 2) for size in full)
+
+    def halved(values: Array) -> Array:
+        return np.asarray(
+            idctn(dctn(values, axes=axes, norm="ortho"), s=half, axes=axes, norm="ortho")
+        )
+
+    change = _run_rounds(halved(noisy), halved(pilot), ndim) - halved(fine)
+    say = np.outer(*(np.cos(np.arange(size, dtype="f4") / size * np.pi / 2) for size in half))
+    terms = dctn(change, axes=axes, norm="ortho") * (_COARSE_SAY * say[..., None])
+    return np.asarray(fine + idctn(terms, s=full, axes=axes, norm="ortho"))
+
+
+def _run_rounds(noisy: Array, pilot: Array, ndim: int) -> Array:
     noisy, estimate = np.moveaxis(noisy, -1, 0), np.moveaxis(pilot, -1, 0)
     shape, rounds = noisy.shape[1:], _ROUNDS[ndim, len(pilot) > 1]
     for number in range(rounds.count):

@@ -13,14 +13,17 @@ from scipy.fft import dctn
 from scipy.linalg import toeplitz
 from scipy.optimize import least_squares
 
+from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, triple
 
+_SIDE = {1: 32, 2: 8, 3: 6}  # of a block, by the number of axes
 _FLATTEST = 0.15  # the share of blocks that is measured
 _FEWEST = 24  # blocks to measure, if there are so many
 _FADING = 2.5  # the power of frequency by which texture fades
 _COARSE = 0.3  # of the highest frequency; up to here, all count alike in choosing flat blocks
+_FINE = 0.55  # likewise; only from here up does texture foretell what is at the finest scales
 _STRONGEST = 0.6  # correlation between neighbours
-_FAINTEST = 0.06  # correlation; texture can feign less
+_FEIGNED = 0.012  # the correlation that texture as strong as the noise may feign
 _BURIED = 5.0  # under so much more texture at the coarsest scales, correlated "noise" is texture
 _CHANCE = 2.5  # the error of a log variance, times the root of the number of terms behind it
 _DOUBT = 0.5  # of the correction for texture
@@ -56,11 +59,19 @@ class Spectra:
     block: Triple
 
     @classmethod
-    def of(cls, tiles: Array, block: Triple) -> "Spectra":
+    def of(cls, tiles: Array) -> "Spectra":
         """Leave out blocks with missing pixels, and constant ones, such as padding."""
+        block = triple(
+            tuple(np.minimum(tiles.shape[1:], _SIDE[sum(n > 1 for n in tiles.shape[1:])]))
+        )
         stride = triple(tuple(-(-side // 2) for side in block))
         blocks = patches_of(tiles, block, stride).reshape(-1, *block)
-        blocks = blocks[np.ptp(blocks, (1, 2, 3)) > 0]
+        ranges = np.ptp(blocks, (1, 2, 3))
+        if np.isnan(ranges).all():
+            raise InputError(
+                "Too many pixels are missing to measure the noise; give sigma, or inpaint first."
+            )
+        blocks = blocks[ranges > 0]
         terms = dctn(blocks, axes=(1, 2, 3), norm="ortho").reshape(-1, np.prod(block))
         return cls(terms[:, 1:] ** 2, blocks.mean((1, 2, 3)), block)
 
@@ -69,8 +80,9 @@ class Spectra:
 
     def reading(self, correlation: Array) -> Reading:
         """Measure noise that has a given correlation along each axis."""
-        shapes = np.stack([self._noise(correlation), self._texture], 1)
-        expected = measured = self._flattest
+        fine = self._frequency >= _FINE
+        shapes = np.stack([self._noise(correlation), self._texture], 1)[fine]
+        expected = measured = self._flattest[fine]
         for _ in range(4):  # each frequency's error is in proportion to its power
             amounts = np.linalg.lstsq(shapes / expected[:, None], measured / expected)[0]
             expected = shapes @ amounts.clip(_TINY * measured.mean())
@@ -92,13 +104,14 @@ class Spectra:
 
         fit = least_squares(
             lambda guess: np.log(sum(parts(guess)) / measured),
-            [np.log(np.median(measured)), -6] + [_FAINTEST] * count,
+            [np.log(np.median(measured)), -6] + [0.05] * count,
             bounds=([-40, -40] + [0] * count, [10, 10] + [_STRONGEST] * count),
             ftol=1e-4,
         )
         coarsest = self._frequency.argsort()[:3]
-        is_noise = measured[coarsest].sum() < _BURIED * parts(fit.x)[0][coarsest].sum()
-        return found * (found >= _FAINTEST) * is_noise
+        burial = measured[coarsest].sum() / parts(fit.x)[0][coarsest].sum()
+        chance = _CHANCE / np.sqrt(self._chosen[0].size * len(measured))
+        return np.asarray(found * (found >= chance + _FEIGNED * burial) * (burial < _BURIED))
 
     @cached_property
     def _chosen(self) -> list[Array]:

@@ -6,15 +6,18 @@ from functools import reduce
 import numpy as np
 from scipy.fft import dctn, idctn
 from scipy.ndimage import uniform_filter
-from scipy.special import ndtr
 
-from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.kernels.arrays import Array, triple
 from epitomic.tasks.denoising.noise import Noise
 from epitomic.tasks.denoising.spectra import Spectra, by_lag
 
 _SPACE = (1, 2, 3)
 _FINEST = 1e-5  # of a channel's range; float32 cannot resolve fainter noise
 _LAGS = 4
+_OUTLIERS = 0.1  # percent at each end that do not count towards that range
+_SKIP = 7  # one pixel in so many is enough to find it
+_FARTHEST = 1e6  # keeps the squares of hot pixels finite
+_PHOTONS = 0.375  # added before the root, which is too steep for the faintest counts
 _LEAST_SHARE = 0.01  # of the noise's average variance, in a component that has none
 _SHARED = 2.0  # components whose noise differs more than this show that channels share theirs
 
@@ -23,29 +26,34 @@ _SHARED = 2.0  # components whose noise differs more than this show that channel
 class Stabiliser:
     """For (frame, z, y, x, channel) values. Channels without noise have no component."""
 
-    noisy: Array  # which channels have noise; the next three have a value for each of those
+    noisy: Array  # which channels have noise; the next four have a value for each of those
     dark: Array
     unit: Array
+    floor: Array  # the variance at dark, in those units
     growth: Array  # of the variance, for each unit above dark
     correlation: Array  # along (z, y, x)
     centre: Array
     mixing: Array  # (channel, component), the most varied first
 
     @classmethod
-    def fit(cls, noise: Noise, tiles: Array, block: Triple, *, measured: bool) -> "Stabiliser":
+    def fit(cls, noise: Noise, tiles: Array) -> "Stabiliser":
         """Suit a sample's channels, of which at least one must have noise."""
         noisy = noise.sigma > 0
-        pixels = tiles[~np.isnan(tiles[..., 0])][:, noisy]
-        unit = np.maximum(np.sqrt(noise.floor[noisy]), _FINEST * np.ptp(pixels, axis=0))
-        dark = noise.dark[noisy] if measured else pixels.min(0)
+        pixels = tiles[~np.isnan(tiles[..., 0])]
+        spread = np.ptp(
+            np.percentile(pixels[::_SKIP, noisy], [_OUTLIERS, 100 - _OUTLIERS], axis=0), axis=0
+        )
+        floor, gain = noise.floor[noisy], noise.gain[noisy]
+        unit = np.maximum(np.sqrt(floor + _PHOTONS * gain**2), _FINEST * spread)
+        dark = noise.dark[noisy]
         correlation = np.r_[np.zeros(3), noise.correlation][-3:]
-        growth, same = noise.gain[noisy] / unit, np.eye(len(unit))
-        plain = cls(noisy, dark, unit, growth, correlation, 0 * unit, same)
-        even = plain.of_pixels(tiles[~np.isnan(tiles[..., 0])])
-        centre = even.mean(0)
-        components = np.linalg.eigh((even - centre).T @ (even - centre))[1][:, ::-1]
+        same = np.eye(len(unit))
+        plain = cls(noisy, dark, unit, floor / unit**2, gain / unit, correlation, 0 * unit, same)
+        even = plain.of_pixels(pixels)
+        centre = np.median(even[::_SKIP], axis=0)
+        components = np.linalg.eigh(np.atleast_2d(np.cov(even.T)))[1][:, ::-1]
         turned = replace(plain, centre=centre, mixing=components)
-        return turned._evened(tiles, block) if len(unit) > 1 else turned
+        return turned._evened(tiles) if len(unit) > 1 else turned
 
     def of_pixels(self, values: Array) -> Array:
         """Return the components of each pixel: Anscombe's root, continued straight below dark."""
@@ -54,21 +62,21 @@ class Stabiliser:
         return np.asarray(np.einsum("...c,ck->...k", even - self.centre, self.mixing))
 
     def forward(self, values: Array) -> Array:
-        """Return white float32 components, with a guess in place of each missing pixel."""
-        return self._coloured(_filled(self.of_pixels(values)), -1).astype(np.float32)
+        """Return white components, with a guess in place of each missing pixel."""
+        return self._coloured(_filled(self.of_pixels(values)), -1)
 
     def backward(self, clean: Array) -> Array:
         """Return the noisy channels' expected values, which the plain inverse falls short of."""
         unmixed = np.einsum("...k,kc->...c", self._coloured(clean, 1), np.linalg.inv(self.mixing))
         even = unmixed + self.centre
-        if self.growth.any():
-            bell = np.exp(-(even**2) / 2) / np.sqrt(2 * np.pi)
-            even += self.growth / 4 * ((1 + even**2) * ndtr(even) + even * bell)
-        return np.asarray(even * self.unit + self.dark)
+        above = even + self.growth / 4 * np.maximum(even, 0) ** 2
+        grown = self.growth * above
+        variance = np.maximum(self.floor + grown, 0) / (1 + np.maximum(grown, 0))
+        return np.asarray((above + self.growth / 4 * variance) * self.unit + self.dark)
 
-    def _evened(self, tiles: Array, block: Triple) -> "Stabiliser":
+    def _evened(self, tiles: Array) -> "Stabiliser":
         """Allow for noise that channels share, as when a grey image is stored as colour."""
-        each = (Spectra.of(part, block) for part in np.moveaxis(self.of_pixels(tiles), -1, 0))
+        each = (Spectra.of(part) for part in np.moveaxis(_filled(self.of_pixels(tiles)), -1, 0))
         found = np.array([len(s.means) and s.reading(self.correlation).variance for s in each])
         if found.max() <= _SHARED * found.min():
             return self
@@ -82,6 +90,11 @@ class Stabiliser:
         along = map(_spectrum, self.correlation, values.shape[1:4])
         gain = reduce(np.multiply.outer, along)[..., None] ** (power / 2)
         return np.asarray(idctn(dctn(values, axes=_SPACE) * gain, axes=_SPACE))
+
+
+def narrowed(values: Array) -> Array:
+    """Return stabilised values as the kernels take them."""
+    return np.asarray(values.clip(-_FARTHEST, _FARTHEST), np.float32)
 
 
 def _spectrum(correlation: float, size: int) -> Array:
