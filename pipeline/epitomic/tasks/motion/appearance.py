@@ -53,3 +53,9 @@ class Landed:
         reader = Reader(self._atlas, [np.stack([ratio, np.ones_like(ratio)], axis=-1)])
         votes = reader.read(self._matches, self._weight, _SHARPNESS)
         return np.asarray((votes[..., 0] / votes[..., 1]).clip(-_SUREST, _SUREST) * self._there)
+
+
+def unlikeness(counts: Array) -> float:
+    """Return how little the front's counts overlap the back's, from 0 to 1."""
+    shares = counts / (counts.sum((0, 1, 2)) + 1e-6)
+    return float(np.abs(shares[..., 0] - shares[..., 1]).sum() / 2)

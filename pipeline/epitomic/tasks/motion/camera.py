@@ -21,8 +21,10 @@ _TOLERANCES = (4.0, 2.0, 1.0, 0.5, 0.5, 0.3, 0.3)  # pixels, as the fit is repea
 _STIFFNESS = np.array([1, 1, 0, 1, 1, 0, 10, 10]) * 1e-4 + 1e-9  # against all but a shift
 _REGIONS = 6  # along each axis; they vote on whether the camera has moved
 _FEWEST_VOTES = 0.3
+_BLANK = 0.1  # of the average detail; a region with less has no vote
+_CHANGED = 0.3  # of a frame's spread
 _CLEARLY = 0.6  # of the other's squared error
-_LOST = 0.25  # with a smaller share of patches found again, a new shot may have begun
+_UNRELATED = 0.3  # the correlation of two shots' detail
 
 
 @dataclass(frozen=True)
@@ -105,30 +107,45 @@ class _View:
     def registered(self, anchor: "_View") -> Array:
         """Return the homography to the anchor: exactly none if still, and NaN in another shot."""
         motion = correspond(self.pyramid, anchor.pyramid)[0]
-        detail = np.nan_to_num(np.abs(self.values - blurred(self.values, 5)))
+        detail = np.abs(_detail(self.values))
         texture = sampled(blurred(detail, 7), motion.centres)[..., 0]
         weight = np.minimum(texture / (texture.mean() + 1e-9), 1) * motion.trusted
         matrix = _fit(motion, weight) if weight.any() else np.eye(3)
         moved = sampled(anchor.values, projected(matrix, places(self.values.shape)), np.nan)
-        errors = np.square([moved - self.values, anchor.values - self.values])[:, 0, ..., 0]
-        errors[:, np.isnan(errors).any(0)] = 0
-        if (
-            motion.trusted.mean() < _LOST
-            and errors[0].mean() > np.nan_to_num(self.values).var() / 2
-        ):
-            return np.full((3, 3), np.nan)
-        return matrix if _has_moved(errors) else np.eye(3)
+        if not _is_better(moved - self.values, anchor.values - self.values, detail):
+            matrix, moved = np.eye(3), anchor.values
+        return np.full((3, 3), np.nan) if _is_another_scene(self.values, moved) else matrix
 
 
-def _has_moved(errors: Array) -> bool:
+def _is_better(moved: Array, still: Array, detail: Array) -> bool:
     """Whether a fit beats standing still in many regions: one object on a blank does in few."""
+    sums = np.square([moved, still, detail])[:, 0, ..., 0]
+    sums[:, np.isnan(sums).any(0)] = 0
     for axis in (1, 2):
-        firsts = np.linspace(0, errors.shape[axis], _REGIONS, endpoint=False).astype(int)
-        errors = np.add.reduceat(errors, firsts, axis)
-    moved, still = errors + 1e-3 * errors.mean() + 1e-9
-    return bool(
-        (moved < _CLEARLY * still).mean() > max(_FEWEST_VOTES, (still < _CLEARLY * moved).mean())
+        firsts = np.linspace(0, sums.shape[axis], _REGIONS, endpoint=False).astype(int)
+        sums = np.add.reduceat(sums, firsts, axis)
+    moved, still, detail = sums + 1e-9
+    telling = detail > _BLANK * detail.mean()
+    ayes, noes = (
+        (telling & (a < _CLEARLY * b)).mean() for a, b in ((moved, still), (still, moved))
     )
+    return bool(ayes > max(_FEWEST_VOTES, noes))
+
+
+def _is_another_scene(values: Array, other: Array) -> bool:
+    """Whether both the broad picture and its detail differ; noise or a flash changes only one."""
+    change = blurred(values - other, 9)
+    change = change[~np.isnan(change)]
+    if not change.size or np.median(np.abs(change - np.median(change))) <= _CHANGED * np.nanstd(
+        values
+    ):
+        return False
+    a, b = _detail(values), _detail(other)
+    return bool((a * b).sum() < _UNRELATED * np.sqrt((a * a).sum() * (b * b).sum()))
+
+
+def _detail(values: Array) -> Array:
+    return np.asarray(np.nan_to_num(values - blurred(values, 5)))
 
 
 def _fit(motion: Motion, weight: Array) -> Array:

@@ -9,7 +9,7 @@ from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
 from epitomic.model.source import Region
 from epitomic.tasks.layers.cut import cut
-from epitomic.tasks.motion.appearance import Landed
+from epitomic.tasks.motion.appearance import Landed, unlikeness
 from epitomic.tasks.motion.frames import (
     blurred,
     box_around,
@@ -21,7 +21,7 @@ from epitomic.tasks.motion.frames import (
 )
 
 # Evidence is in nats for each pixel.
-_DOUBT = 0.7  # against the object, which is smaller than its surroundings
+_DOUBT = 0.8  # against the object, which is smaller than its surroundings, if it looks unlike them
 _CARRIED = 1.0  # for the label that the flow brings
 _MOVING = 2.5  # against what moves as the surroundings do
 _MOST_ALONG = 0.3  # of that is for what moves as the object does, as its rim would too
@@ -133,7 +133,7 @@ def sight(thing: Thing, label: int, box: Region, scene: Scene, epitome: Epitome)
     counts = counts + landed.counts(around & False, around) / 2  # the surroundings change fast
     evidence = (
         landed.odds(counts)
-        - _DOUBT
+        - _DOUBT * unlikeness(counts)
         + _CARRIED * scene.agreement * (2 * _softened(own, 5) - 1)
         + _MOVING * _moves_along(scene, thing.velocity, around)
         - _CLAIMED * (~own & (scene.carried != 0))
