@@ -25,6 +25,7 @@ class Inference:
     alpha: HiddenImage
     variant: Variant
     noise: float
+    open: Array  # the flat indices of the pixels whose alpha may change
 
     def match(self) -> float:
         """Update all mappings, and return the bound in nats a pixel."""
@@ -50,7 +51,9 @@ class Inference:
         """Update the alpha and both layers together, which is less sticky than one at a time."""
         front, back, shape = (each.votes() for each in (self.front, self.back, self.alpha))
         pixels, alpha = self.image.reshape(len(front), -1), self.alpha.values.ravel().copy()
-        unmix(pixels, front, back, shape, self.noise, alpha)
+        at, opened = self.open, alpha[self.open]
+        unmix(pixels[at], front[at], back[at], shape[at], self.noise, opened)
+        alpha[at] = opened
         guesses = Guess(*front.swapaxes(0, 1)), Guess(*back.swapaxes(0, 1))
         layers = explaining(pixels, alpha[:, None], *guesses, self.noise)
         self.front.values, self.back.values = (layer.reshape(self.image.shape) for layer in layers)

@@ -26,11 +26,22 @@ class LayerOptions:
     rng: int = option(0, "Seed", "The same seed gives the same layers.", advanced=True)
 
 
+@dataclass(frozen=True)
+class SeparateOptions(LayerOptions):
+    init: str | None = option(
+        None,
+        "Earlier alpha",
+        "The alpha of a still image to go on from, which the strokes correct.",
+        advanced=True,
+        reads="images",
+    )
+
+
 ENTRIES = {
     "layers": Entry(
         "Split images or videos into a front, a back and an alpha, and fill in what is hidden.",
         "epitomic.tasks.layers.task:LayersTask",
-        LayerOptions,
+        SeparateOptions,
         needs_model=False,
         kinds=("layers",),
     ),

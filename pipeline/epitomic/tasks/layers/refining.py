@@ -50,13 +50,15 @@ class Refinement:
         margins = [(0, max(least - size, (least - size) % period)) for size in alpha.shape]
         image = np.pad(without_gaps(image), [*margins, (0, 0)], "edge")
         alpha = np.pad(alpha, margins, "edge")
-        layers = zip(_first_layers(image, alpha), appearances, (alpha > 0, alpha < 1), strict=True)
+        edge = ndimage.maximum_filter((alpha > 0) & (alpha < 1) | near_boundary(alpha > 0.5, 1), 5)
+        firsts = _first_layers(image, alpha, np.nonzero(ndimage.maximum_filter(edge, 3)))
+        layers = zip(firsts, appearances, (alpha > 0, alpha < 1), strict=True)
         front, back = (
             _hidden(values, epitome, needed, _LAYER_STRIDE, _LAYER_WEIGHT, _LAYER_FLOOR)
             for values, epitome, needed in layers
         )
         mask = _hidden(alpha[..., None], shape, alpha >= 0, _SHAPE_STRIDE, 1.0, _SHAPE_FLOOR)
-        self._inference = Inference(image, front, back, mask, variant, _NOISE)
+        self._inference = Inference(image, front, back, mask, variant, _NOISE, np.flatnonzero(edge))
         self.bound: list[float] = []
 
     @property
@@ -86,11 +88,10 @@ def _hidden(
     return HiddenImage(values, epitome, needed=needed, stride=stride, weight=weight, floor=floor)
 
 
-def _first_layers(image: Array, alpha: Array) -> tuple[Array, Array]:
+def _first_layers(image: Array, alpha: Array, band: tuple[Array, ...]) -> tuple[Array, Array]:
     """Start each layer as the image, and just behind the other as its own colours nearby."""
-    soft, outline = (alpha > 0) & (alpha < 1), near_boundary(alpha > 0.5, 1)
-    band = np.nonzero(ndimage.maximum_filter(soft | outline, 7))
-    front, back = Edge(image, alpha > 0.5).sides(band, soft.sum() / max(outline.sum(), 1))
+    blur = ((alpha > 0) & (alpha < 1)).sum() / max(near_boundary(alpha > 0.5, 1).sum(), 1)
+    front, back = Edge(image, alpha > 0.5).sides(band, blur)
     layers = image.copy(), image.copy()
     layers[0][band], layers[1][band] = explaining(
         image[band], alpha[band][:, None], front, back, _NOISE

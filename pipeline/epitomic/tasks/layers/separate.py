@@ -10,11 +10,9 @@ import numpy as np
 
 from epitomic.blocks.executor import execute
 from epitomic.blocks.plan import Plan
-from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
-from epitomic.model.axes import Axes
 from epitomic.model.fitting import sources_for
-from epitomic.model.source import ArrayLike, Source, as_array, is_collection, with_marks
+from epitomic.model.source import ArrayLike, Source, is_collection, open_sources, with_marks
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.options import LayerOptions, Variant
 from epitomic.tasks.layers.task import ALPHA, LAYERS, LayersTask
@@ -111,25 +109,20 @@ def separate_layers(
     True
     """
     sources = sources_for(model, image, channel_axis, spatial_ndim, kind="layers", optional=True)
-    task = LayersTask(model, variant, n_iter, rng)
-    if init is not None and (model or len(sources) != 1):
-        raise InputError("init is for one image, and takes the place of a model.")
-    found = [_separate(task, each, init, callback) for each in with_marks(sources, scribbles)]
+    earlier = None if init is None else open_sources(init, None, None, 2)
+    task = LayersTask(model, variant, n_iter, rng, earlier)
+    found = [_separate(task, each, callback) for each in with_marks(sources, scribbles)]
     return found if is_collection(image) else found[0]
 
 
-def _separate(
-    task: LayersTask, source: Source, init: ArrayLike | None, show: Callable[[Array], object] | None
-) -> Layers:
+def _separate(task: LayersTask, source: Source, show: Callable[[Array], object] | None) -> Layers:
     plan = Plan.of(task, source)
     if not isinstance(plan.task, LayersTask):
-        if init is not None:
-            raise InputError("init is for a still image; correct a video with strokes alone.")
         plan = plan.prepared(source)
         made = execute(plan, source)
         return Layers(made["alpha"], plan.state.model, (), plan.state.note, partial(_PAIR, made))
     source = replace(source, array=_kept(source.array), marks=_kept(source.marks))
-    state = plan.task.sketched(source, None if init is None else _earlier(init, source), show)
+    state = plan.task.sketched(source, show)
     plan = replace(plan, state=state)
     alpha = execute(replace(plan, task=plan.task.but(outputs=ALPHA)), source)["alpha"]
     bound = state.sketch.bound if state.sketch else ()
@@ -148,10 +141,3 @@ def _reversed(found: Layers) -> Sequence[ArrayLike]:
 def _kept(array: ArrayLike) -> ArrayLike:
     """The layers are made later, when the caller may have changed the array."""
     return array.copy() if isinstance(array, np.ndarray) else array
-
-
-def _earlier(init: ArrayLike, source: Source) -> Source:
-    alpha = as_array(init)
-    if tuple(alpha.shape) not in (source.shape, source.space):
-        raise InputError(f"init has shape {alpha.shape}; use the image's, {source.shape}.")
-    return Source(alpha, Axes(None, 2))

@@ -1,9 +1,11 @@
 """Layers as a task: an overview is split whole, and tiles place its boundary at full size."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
@@ -53,7 +55,11 @@ class LayersTask(Task):
         variant: Variant = LayerOptions.variant,
         n_iter: int = LayerOptions.n_iter,
         rng: int = LayerOptions.rng,
+        init: Sequence[Source] | None = None,
     ) -> None:
+        if init and (model or init[1:]):
+            raise InputError("init must be one alpha, and takes the place of a model.")
+        self._init = init[0] if init else None
         self._model, self._sketcher = model, sketcher_for(variant, n_iter, rng)
         self.outputs: Mapping[str, Output] = ALPHA | LAYERS
 
@@ -63,7 +69,12 @@ class LayersTask(Task):
             shrink = round(self._model.shrink)
             tile = (_TILE * min(shrink, 2),) * 2
             return self.but(reach=Reach.around(_MODEL_HALO * shrink + REACH, 2, tile=tile))
-        if any(size > 1 for size in source.frames):
+        is_video = any(size > 1 for size in source.frames)
+        if self._init and is_video:
+            raise InputError("A video cannot go on from an alpha; choose its front with strokes.")
+        if self._init and (self._init.space, self._init.channels) != (source.space, 1):
+            raise InputError(f"init must be an alpha of the image's size, {by(source.space)}.")
+        if is_video:
             from epitomic.tasks.motion.video_layers import VideoLayersTask  # it builds on layers
 
             given = self._sketcher
@@ -73,22 +84,20 @@ class LayersTask(Task):
         return self.but(reach=Reach.around(halo, 2, tile=(_TILE, _TILE)))
 
     def prepare(self, source: Source) -> Prepared:
-        return self.filled(self.sketched(source))
+        state = self.sketched(source)
+        if state.note:
+            logging.getLogger("epitomic").warning(state.note)
+        return self.filled(state)
 
-    def sketched(
-        self,
-        source: Source,
-        init: Source | None = None,
-        show: Callable[[Array], object] | None = None,
-    ) -> Prepared:
-        """Prepare for the alpha alone, going on from an earlier one if there is an `init`."""
+    def sketched(self, source: Source, show: Callable[[Array], object] | None = None) -> Prepared:
+        """Prepare for the alpha alone."""
         if self._model:
             return Prepared(source, self._model)
-        stroked = source.marks is not None and init is None
+        stroked = source.marks is not None and self._init is None
         overview = Overview.read(source, shrink_for(source, stroked=stroked))
         if stroked and not overview.strokes.any():
             overview = Overview.read(source, shrink_for(source, stroked=False))
-        earlier = init and Overview.read(init, overview.shrink).values[..., 0] > 0.5
+        earlier = _mask_of(self._init, overview.shrink) if self._init else None
         sketcher = replace(self._sketcher, show=show) if show else self._sketcher
         with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
             sketch = sketcher.learn(overview, earlier)
@@ -113,6 +122,12 @@ class LayersTask(Task):
             fills = state.fills or _fills_of(part, alpha)
             made["front"], made["back"] = fills.layers(part.values, alpha, origin)
         return {name: values[None] for name, values in made.items()}
+
+
+def _mask_of(alpha: Source, shrink: int) -> Array:
+    """An alpha that was saved as a picture goes up to 255."""
+    values = np.nan_to_num(Overview.read(alpha, shrink).values[..., 0])
+    return np.asarray(values > max(values.max(), 1) / 2)
 
 
 def _fills_of(part: Overview, alpha: Array) -> Fills:

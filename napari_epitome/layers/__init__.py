@@ -1,0 +1,1 @@
+"""The Layers widget."""

@@ -1,0 +1,110 @@
+"""An image's layers in the viewer: the front with transparency, the back, the alpha, the shape."""
+
+from typing import Any
+
+import numpy as np
+
+from epitomic.kernels.arrays import Array
+from epitomic.model.source import ArrayLike
+from epitomic.tasks.layers.grids import enlarged
+from epitomic.tasks.layers.model import LayerModel
+from epitomic.tasks.layers.separate import Layers
+from napari_epitome.overlays import appearance, as_colour, over
+from napari_epitome.panels import PITCH
+from napari_epitome.reading import Layer, Reading
+from napari_epitome.results import Result, members, show
+
+_MOST_PREVIEWED = 2**24  # pixels
+
+
+def preview(reading: Reading, small: Array) -> Result | None:
+    """Return an alpha on the way, which may be smaller than the image."""
+    shape = [reading.arrays[0].shape[axis] for axis in reading.pixel_axes]
+    if len(shape) > 2 or np.prod(shape) > _MOST_PREVIEWED:
+        return None
+    return alpha_of(reading, enlarged(small, round(max(shape) / max(small.shape)), tuple(shape)))
+
+
+def alpha_of(reading: Reading, alpha: ArrayLike) -> Result:
+    look = {"colormap": "magenta", "blending": "additive", "opacity": 0.4}
+    return over(
+        reading.layers[0], "alpha", reading.per_pixel(alpha), contrast_limits=(0, 1), **look
+    )
+
+
+def layers_of(reading: Reading, found: Layers) -> list[tuple[Layer, list[Result]]]:
+    """Return the back and the front of each of an image's layers."""
+    alpha, made = reading.per_pixel(found.alpha), []
+    fronts, backs = map(reading.like_layers, found.layers)
+    for image, front, back in zip(reading.layers, fronts, backs, strict=True):
+        back = as_colour(back, image.dtype) if image.rgb else back
+        behind = over(image, "back", back, visible=False, **appearance(image))
+        cutout = over(image, "front", _transparent(image, front, alpha), rgb=True)
+        for each in (behind, cutout) if reading.layers[1:] else ():
+            each.settings["blending"] = "additive"
+        made.append((image, [behind, cutout]))
+    return made
+
+
+def _transparent(image: Layer, front: ArrayLike, alpha: ArrayLike) -> ArrayLike:
+    """Return RGBA bytes, in the colours and contrast in which the image is shown."""
+    low, high = image.contrast_limits
+    level = ((front - low) / (high - low)).clip(0, 1) ** image.gamma
+    if image.rgb:
+        colours = [level[..., channel] for channel in range(3)]
+    else:
+        dark, bright = image.colormap.map(np.array([0.0, 1.0]))[:, :3].tolist()
+        colours = [a + level * (b - a) for a, b in zip(dark, bright, strict=True)]
+    return (255 * np.stack([*colours, alpha], axis=-1)).round().astype(np.uint8)
+
+
+class Shown:
+    """What the viewer shows of one image's layers."""
+
+    def __init__(self, viewer: Any, reading: Reading) -> None:
+        self._viewer, self.reading, self._image = viewer, reading, reading.layers[0]
+
+    def alpha(self, result: Result) -> None:
+        show(self._viewer, _group("alpha", self._image), [result])
+
+    def layers(self, made: list[tuple[Layer, list[Result]]]) -> None:
+        for image, results in made:
+            show(self._viewer, _group("layers", image), results)
+        for alpha in self._members("alpha"):
+            self.raise_layer(alpha)
+
+    def shape(self, model: LayerModel | None, under: Layer | None) -> None:
+        """Put the shape epitome below the panel of the appearance epitomes."""
+        group, results = _group("shape", self._image), []
+        if model and model.shape and under is not None:
+            top = under.translate[0] + PITCH * under.data.shape[0] * under.scale[0]
+            place = {"scale": under.scale, "translate": (top, under.translate[1])}
+            settings = place | {"units": under.units, "contrast_limits": (0, 1)}
+            results = [Result("shape epitome", model.shape.mean, settings).named(self._image.name)]
+        show(self._viewer, group, results)
+
+    def raise_layer(self, layer: Layer) -> None:
+        layers = self._viewer.layers
+        selected = list(layers.selection)
+        layers.move(layers.index(layer), len(layers))
+        layers.selection = selected
+
+    def toggle_object(self) -> bool:
+        """Show the back alone, or the front and the alpha again. Return whether it is gone."""
+        backs = self._members("back")
+        gone = not all(layer.visible for layer in backs)
+        for layer in backs:
+            layer.visible = gone
+        others = self.reading.layers if self.reading.layers[1:] else ()  # which the backs add to
+        for layer in (*self._members("front"), *self._members("alpha"), *others):
+            layer.visible = not gone
+        return gone
+
+    def _members(self, role: str) -> list[Layer]:
+        kind = "alpha" if role == "alpha" else "layers"
+        groups = (members(self._viewer, _group(kind, image)) for image in self.reading.layers)
+        return [group[role] for group in groups if role in group]
+
+
+def _group(kind: str, image: Layer) -> str:
+    return f"separated {kind} {image.unique_id}"
