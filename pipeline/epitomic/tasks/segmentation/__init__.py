@@ -1,1 +1,1 @@
-"""Segmenting images by tagging their epitome."""
+"""Segmentation by tagging epitomes."""

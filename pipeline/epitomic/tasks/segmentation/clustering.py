@@ -1,0 +1,86 @@
+"""`cluster_textures`: classes without any labels."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+from scipy.spatial.distance import cdist
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.checks import count, generator
+from epitomic.model.options import Size
+from epitomic.model.source import ArrayLike, Source, open_sources, require_alike
+from epitomic.progress import report
+from epitomic.tasks.segmentation.evidence import anywhere
+from epitomic.tasks.segmentation.learning import model_from
+from epitomic.tasks.segmentation.model import LabelModel
+from epitomic.tasks.segmentation.options import MeasurementName, ViewOptions
+from epitomic.tasks.segmentation.pyramid import sample
+from epitomic.tasks.segmentation.strokes import deal
+from epitomic.tasks.segmentation.study import Seed, Study
+
+MOST_CLUSTERS = 64
+_POINTS = 6000
+_STARTS = 8
+_CLEAREST = 0.7  # the share of each cluster's points that then teach, as strokes would
+
+
+def cluster_textures(
+    images: ArrayLike,
+    k: int,
+    *,
+    measurement: MeasurementName = "auto",
+    scales: Size | None = None,
+    smoothing: float | None = None,
+    drift: bool = True,
+    channel_axis: int | None = None,
+    spatial_ndim: int | None = None,
+    rng: Seed = 0,
+) -> LabelModel:
+    """Return a model with classes 1 to `k`, the commonest first, for `segment`.
+
+    A texture is a set of epitome positions that occur side by side in the images. `smoothing` is
+    about the size in pixels of the neighbourhoods that are compared, 11 by default (3 in volumes).
+    The other options are those of `learn_labels`.
+    """
+    if count("k", k, 2) > MOST_CLUSTERS:
+        raise InputError(f"k must be at most {MOST_CLUSTERS}, not {k}.")
+    sources = open_sources(images, None, channel_axis, spatial_ndim)
+    require_alike(sources)
+    study = Study(sources, [], ViewOptions(measurement, scales, smoothing, drift), rng)
+    level = max(study.pools[-2:][0], min(view.level for view in study.optics.views) + 2)
+    sights = [study.sights.at(place) for place in study.places]
+    points = [anywhere(sight, _POINTS // len(sights)) for sight in sights]
+    points = [each[:, np.lexsort(each[::-1])] for each in points]  # so that folds are bands
+    described = zip(sights, points, strict=True)
+    looks = np.vstack([sample(study.described(s, level), at, level) for s, at in described])
+    labels = np.split(_clusters(looks.astype(float), k, generator(study.seed)), len(sights))
+    tiles = zip(study.places, points, labels, strict=True)
+    found = {place: np.vstack([at, own])[:, own > 0] for place, at, own in tiles}
+    return model_from(study, deal(found), None)
+
+
+def _clusters(looks: Array, k: int, rng: np.random.Generator) -> Array:
+    """Return each point's cluster from 1, or 0 where it is not clear."""
+    if len(np.unique(looks.round(3), axis=0)) < 2 * k:
+        raise InputError(f"The images are too plain or too small to hold {k} textures.")
+    tries = []
+    for done in range(_STARTS):
+        with warnings.catch_warnings(action="ignore"):  # a start that leaves a cluster empty loses
+            tries.append(cdist(looks, kmeans2(looks, k, minit="++", seed=rng)[0]))
+        report("Clustering", (done + 1) / _STARTS)
+    distances = min(tries, key=lambda each: (each.min(1) ** 2).sum())
+    nearest, (first, second) = distances.argmin(1), np.sort(distances, axis=1).T[:2]
+    labels, lead = np.zeros(len(looks), int), second - first
+    for label, cluster in enumerate(np.argsort(-np.bincount(nearest), kind="stable"), 1):
+        if (members := nearest == cluster).any():
+            labels[members & (lead >= np.quantile(lead[members], 1 - _CLEAREST))] = label
+    return labels
+
+
+def from_sources(model: None, sources: Sequence[Source], **options: Any) -> LabelModel:
+    """The step of a job."""
+    return cluster_textures(sources, **options)

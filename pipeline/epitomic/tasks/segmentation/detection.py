@@ -1,0 +1,123 @@
+"""`detect`: every occurrence of one class or tagged part, as points with scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.blocks.plan import Plan
+from epitomic.blocks.task import Output, Tile
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.fitting import sources_for
+from epitomic.model.source import ArrayLike, Source, is_collection
+from epitomic.progress import report
+from epitomic.tasks.segmentation.geometry import regions
+from epitomic.tasks.segmentation.model import LabelModel
+from epitomic.tasks.segmentation.segment import SegmentTask
+from epitomic.tasks.segmentation.tagged import Tagged
+
+THRESHOLD = 0.5
+_USUAL_SIZE = 10.0
+_LARGEST = {1: 1024, 2: 128, 3: 32}
+_GRID = 32  # halos grow by whole cells of the widest pool
+
+
+@dataclass(frozen=True)
+class Detections:
+    """`points` is (point, frame and spatial axes), best first. `scores` run from 0 to 1."""
+
+    points: Array
+    scores: Array
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+def detect(
+    image: ArrayLike,
+    model: LabelModel,
+    *,
+    label: int | None = None,
+    size: float | None = None,
+    threshold: float = THRESHOLD,
+    channel_axis: int | None = None,
+    spatial_ndim: int | None = None,
+) -> Detections | list[Detections]:
+    """Return the peaks of one class's probability, averaged over the size of the part.
+
+    Parameters
+    ----------
+    model
+        From `tag_epitome`, with the part tagged, or from `learn_labels`.
+    label
+        The class to find. It may be left out if the model has only one besides 0.
+    size
+        The part's width in pixels. By default that of the tag on the epitome, or else 10.
+    threshold
+        The least score of a point.
+    """
+    sources = sources_for(model, image, channel_axis, spatial_ndim, kind="labels")
+    if not isinstance(threshold, Real) or not 0 < threshold <= 1:
+        raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
+    task = _PeakTask(model, _index_of(model, label), size)
+    found = [_peaks(task, source, threshold) for source in sources]
+    return found if is_collection(image) else found[0]
+
+
+def _index_of(model: LabelModel, label: int | None) -> int:
+    tags = [value for value in model.classes if value]
+    if label is None and len(tags) == 1:
+        label = tags[0]
+    if label not in tags:
+        raise InputError(f"Say which label to detect, one of {', '.join(map(str, tags))}.")
+    return model.classes.index(label)
+
+
+def _size_of(model: LabelModel, index: int) -> float:
+    """Return the width of the thickest part of a tag, which may wrap around the torus."""
+    if not isinstance(model.labeller, Tagged):
+        return _USUAL_SIZE
+    tag = model.labeller.tags[..., index].reshape(model.epitome.shape)
+    margins = [(side // 2, side // 2) for side in tag.shape]
+    inside = np.pad(np.pad(tag >= tag.max() / 2, margins, "wrap"), 1)
+    return float(np.clip(2 * ndimage.distance_transform_edt(inside).max(), 4, _LARGEST[tag.ndim]))
+
+
+class _PeakTask(SegmentTask):
+    def __init__(self, model: LabelModel, index: int, size: float | None) -> None:
+        super().__init__(model)
+        size, most = _size_of(model, index) if size is None else size, _LARGEST[model.spatial_ndim]
+        if not isinstance(size, Real) or not 1 <= size <= most:
+            raise InputError(f"size must be from 1 to {most} pixels, not {size!r}.")
+        self._index, self._size = index, float(size)
+        more = -(-round(2 * self._size) // _GRID) * _GRID if model.spatial_ndim < 3 else 16
+        before, after = (
+            tuple(each + more for each in a) for a in (self.reach.before, self.reach.after)
+        )
+        self.reach = replace(self.reach, before=before, after=after)
+        self.outputs = {"peaks": Output("float32")}
+
+    def apply(self, tile: Tile) -> Mapping[str, Array]:
+        score = ndimage.gaussian_filter(self.probabilities(tile)[self._index], self._size / 4)
+        is_peak = score == ndimage.maximum_filter(score, 2 * round(self._size / 2) + 1)
+        plateaus = ndimage.label(is_peak, np.ones((3, 3, 3)))[0]
+        places = np.flatnonzero(is_peak)
+        firsts = places[np.unique(plateaus.flat[places], return_index=True)[1]]
+        peaks = np.zeros(score.shape, np.float32)
+        peaks.flat[firsts] = score.flat[firsts]
+        return {"peaks": peaks[..., None]}
+
+
+def _peaks(task: _PeakTask, source: Source, threshold: float) -> Detections:
+    plan, points, scores = Plan.of(task, source).prepared(source), [], []
+    blocks = list(regions(plan.whole, plan.block))
+    for block in blocks:
+        peaks = plan.read_and_compute(source, block)["peaks"]
+        points.append(np.argwhere(peaks >= threshold) + [part.start for part in block])
+        scores.append(peaks[peaks >= threshold].clip(max=1))
+        report("Detecting", len(points) / len(blocks))
+    order = np.argsort(-np.concatenate(scores), kind="stable")
+    return Detections(np.concatenate(points)[order], np.concatenate(scores)[order])

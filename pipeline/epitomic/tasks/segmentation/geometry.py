@@ -1,0 +1,94 @@
+"""The sizes that segmentation works with, and where its tiles lie."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from epitomic.errors import InputError
+from epitomic.model.axes import Shape
+from epitomic.model.source import Region, Source
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Tiles and halos are whole cells of the widest pool, so all tiles share one pyramid."""
+
+    tile: Shape
+    halo: int
+    epitome: int
+    patch: int
+    views: tuple[tuple[str, int], ...]  # a measurement and its level
+    pools: tuple[int, ...]  # the levels at which votes are averaged
+    shades: int  # how many levels the small networks see
+
+
+_FLAT_VIEWS = (("high-pass", 0), ("contrast", 0), ("contrast", 1), ("gradient", 1))
+_GEOMETRIES = {
+    2: Geometry(
+        (512, 512), 64, 32, 6, (*_FLAT_VIEWS, ("raw", 0), ("raw", 1), ("raw", 2)), (2, 3, 4, 5), 5
+    ),
+    3: Geometry((64, 96, 96), 16, 12, 4, (("high-pass", 0), ("raw", 0), ("raw", 1)), (2, 3), 4),
+}
+
+
+def geometry_of(ndim: int) -> Geometry:
+    if ndim not in _GEOMETRIES:
+        raise InputError(f"Segmentation needs 2-D images or volumes, not {ndim}-D ones.")
+    return _GEOMETRIES[ndim]
+
+
+def frame_region(frame: Shape) -> Region:
+    return tuple(slice(at, at + 1) for at in frame)
+
+
+@dataclass(frozen=True)
+class Place:
+    """One tile of one of several images."""
+
+    image: int
+    frame: Shape
+    start: Shape
+
+    def own(self, source: Source) -> Region:
+        return self._region(source, 0)
+
+    def with_halo(self, source: Source) -> Region:
+        return self._region(source, geometry_of(len(self.start)).halo)
+
+    def within(self, source: Source) -> Region:
+        """Return where the tile lies in the (z, y, x) block that has its halo."""
+        pairs = list(zip(self.own(source), self.with_halo(source), strict=True))[len(self.frame) :]
+        inner = tuple(slice(own.start - wide.start, own.stop - wide.start) for own, wide in pairs)
+        return (slice(0, 1), *inner)[-3:]
+
+    def _region(self, source: Source, halo: int) -> Region:
+        axes = zip(self.start, geometry_of(len(self.start)).tile, source.space, strict=True)
+        space = (slice(max(0, at - halo), min(size, at + side + halo)) for at, side, size in axes)
+        return (*frame_region(self.frame), *space)
+
+
+def regions(within: Region, sides: Shape) -> Iterator[Region]:
+    """Yield the blocks of a grid that meet a region. They end where it does."""
+    cuts = [
+        [slice(at, min(at + side, p.stop)) for at in range(p.start - p.start % side, p.stop, side)]
+        for p, side in zip(within, sides, strict=True)
+    ]
+    yield from product(*cuts)
+
+
+def whole(source: Source) -> Region:
+    return tuple(slice(0, size) for size in source.shape)
+
+
+def places_in(source: Source, image: int, region: Region | None = None) -> list[Place]:
+    """Return the tiles that meet a region, by default the whole image."""
+    count = len(source.frames)
+    tiles = regions(region or whole(source), (1,) * count + geometry_of(len(source.space)).tile)
+    starts = (tuple(part.start for part in tile) for tile in tiles)
+    return [Place(image, at[:count], at[count:]) for at in starts]
+
+
+def evenly(count: int, most: int) -> list[int]:
+    """Return at most `most` evenly spaced numbers under `count`."""
+    taken = min(count, most)
+    return [(2 * i + 1) * count // (2 * taken) for i in range(taken)]

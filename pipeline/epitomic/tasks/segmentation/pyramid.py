@@ -1,0 +1,105 @@
+"""Pyramids of (..., z, y, x) maps. Level n has one cell for each 2ⁿ pixels along a spatial axis."""
+
+from itertools import product
+from math import log2
+
+import numpy as np
+
+from epitomic.kernels.arrays import Array
+
+_SIGMA_PER_CELL = 0.7  # going down to a level and back blurs by this many of its cells
+_FAINT_EDGE = 0.1  # a variance of the guide under which an edge is smoothed over
+
+
+def level_for(sigma: float) -> int:
+    """Return the level that blurs by about `sigma` pixels."""
+    return max(0, round(log2(max(sigma, 0.1) / _SIGMA_PER_CELL)))
+
+
+def sigma_of(level: int) -> float:
+    return _SIGMA_PER_CELL * 2.0**level if level else 0.0
+
+
+def shrunk(shape: tuple[int, ...], levels: int) -> tuple[int, ...]:
+    return tuple(-(-size // 2**levels) for size in shape[-3:])
+
+
+def reduce(maps: Array, levels: int = 1) -> Array:
+    """Halve each axis, with the weights 1 3 3 1."""
+    for _, axis in product(range(levels), (-3, -2, -1)):
+        if maps.shape[axis] > 1:
+            lines = _extended(maps, axis, 1, 1 + maps.shape[axis] % 2)
+            inner = lines[1:-1:2] + lines[2:-1:2]
+            inner *= 3
+            inner += lines[:-3:2]
+            inner += lines[3::2]
+            inner *= 0.125
+            maps = inner.swapaxes(0, axis)
+    return maps
+
+
+def expand(maps: Array, shape: tuple[int, ...], levels: int = 1) -> Array:
+    """Interpolate maps onto the finer grid that `shape` ends with."""
+    for level, axis in product(reversed(range(levels)), (-1, -2, -3)):
+        size = shrunk(shape, level)[axis]
+        if size > 1:
+            doubled = list(maps.shape)
+            doubled[axis] *= 2
+            lines, finer = _extended(maps, axis, 1, 1), np.empty(doubled, maps.dtype)
+            lines *= 0.25
+            own, finer = 3 * lines[1:-1], finer.swapaxes(0, axis)
+            np.add(own, lines[:-2], out=finer[::2])
+            np.add(own, lines[2:], out=finer[1::2])
+            maps = finer[:size].swapaxes(0, axis)
+    return maps
+
+
+def blur(maps: Array, level: int) -> Array:
+    return expand(reduce(maps, level), maps.shape, level)
+
+
+def soften(maps: Array) -> Array:
+    """Blur with the weights 1 2 1."""
+    for axis in (-3, -2, -1):
+        if maps.shape[axis] > 1:
+            lines = _extended(maps, axis, 1, 1)
+            pairs = lines[1:] + lines[:-1]
+            maps = ((pairs[1:] + pairs[:-1]) * 0.25).swapaxes(0, axis)
+    return maps
+
+
+def sample(maps: Array, points: Array, level: int) -> Array:
+    """Interpolate (value, z, y, x) maps of a level at (axis, point) pixels: (point, value)."""
+    last = np.array(maps.shape[1:])[:, None] - 1
+    at = ((points + 0.5) / 2**level - 0.5).clip(0, last)
+    low, values = at.astype(int), np.zeros((len(maps), points.shape[1]), np.float32)
+    for corner in product(*(range(1 + bool(level and size)) for size in last[:, 0])):
+        z, y, x = np.minimum(low + np.array(corner)[:, None], last)
+        share = np.where(np.array(corner)[:, None], at - low, 1 - at + low).prod(0)
+        values += maps[:, z, y, x] * share.astype(np.float32)
+    return values.T
+
+
+def filled(maps: Array) -> Array:
+    """Replace NaN, which all maps have in the same places, by the values around it."""
+    there = ~np.isnan(maps[:1])
+    if there.all() or not there.any():
+        return maps if there.any() else np.zeros_like(maps)
+    sums, counts = reduce(np.where(there, maps, 0)), reduce(there.astype(maps.dtype))
+    coarser = sums / np.where(counts > 0, counts, np.nan)
+    return np.where(there, maps, expand(filled(coarser), maps.shape))
+
+
+def follow_edges(maps: Array, guide: Array, level: int) -> Array:
+    """Smooth maps except across the guide's edges: He, Sun and Tang's guided filter."""
+    mean, average = reduce(guide, level), reduce(maps, level)
+    variance = np.maximum(reduce(guide * guide, level) - mean * mean, 0)
+    slope = (reduce(maps * guide, level) - mean * average) / (variance + _FAINT_EDGE)
+    slope, offset = (expand(each, maps.shape, level) for each in (slope, average - slope * mean))
+    return np.asarray(slope * guide + offset)
+
+
+def _extended(maps: Array, axis: int, before: int, after: int) -> Array:
+    """Return a copy with its ends repeated along an axis, which is swapped to the front."""
+    ends = [maps[(..., end, *[slice(None)] * (-1 - axis))] for end in (slice(1), slice(-1, None))]
+    return np.concatenate([ends[0]] * before + [maps] + [ends[1]] * after, axis).swapaxes(0, axis)

@@ -1,0 +1,81 @@
+"""The matches of the tiles that were looked at last, so that new tags are read back at once."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from epitomic.blocks.task import Reach
+from epitomic.kernels.arrays import Array
+from epitomic.model.axes import Shape
+from epitomic.model.epitome import Epitome
+from epitomic.model.source import Region, Source
+from epitomic.progress import report
+from epitomic.tasks.segmentation.geometry import Place, places_in
+
+KEPT_TILES = {2: 16, 3: 6}
+
+
+class Eyes(Protocol):
+    """The part of a model that no label changes."""
+
+    def levels(self, source: Source, frame: Shape) -> Any:
+        """Return what all tiles of a frame share."""
+
+    def look(self, values: Array, levels: Any, region: Region) -> Any:
+        """Match a (z, y, x, channel) block."""
+
+
+class Labeller(Protocol):
+    @property
+    def eyes(self) -> Eyes: ...
+
+    @property
+    def reach(self) -> Reach: ...
+
+    @property
+    def epitome(self) -> Epitome: ...
+
+    def describe(self) -> list[str]: ...
+
+    def probabilities(self, sight: Any) -> Array:
+        """Return (class, z, y, x) for what its eyes saw."""
+
+
+class Sights:
+    def __init__(self, sources: Sequence[Source], eyes: Any) -> None:
+        # These hold no reference to the object, so its tiles are freed along with it.
+        levels = functools.cache(lambda image, frame: eyes.levels(sources[image], frame))
+
+        def look(place: Place) -> Any:
+            region = place.with_halo(source := sources[place.image])
+            return eyes.look(source.read(region), levels(place.image, place.frame), region)
+
+        self.sources, self.eyes = sources, eyes
+        self.at = functools.lru_cache(KEPT_TILES[len(sources[0].space)])(look)
+
+    def probabilities(self, labeller: Labeller, image: int, region: Region) -> Array:
+        """Return (frames and space, class) for a region of an image."""
+        source, found = self.sources[image], None
+        places = places_in(source, image, region)
+        for done, place in enumerate(places, 1):
+            shares = np.moveaxis(labeller.probabilities(self.at(place)), 0, 3)
+            if found is None:
+                sizes = [part.stop - part.start for part in region]
+                found = np.empty((*sizes, shares.shape[3]), np.float32)
+            wide = place.with_halo(source)
+            shares = shares.reshape(*(part.stop - part.start for part in wide), -1)
+            shared = [
+                (max(own.start, part.start), min(own.stop, part.stop))
+                for own, part in zip(place.own(source), region, strict=True)
+            ]
+            found[_relative(shared, region)] = shares[_relative(shared, wide)]
+            report("Segmenting", done / len(places))
+        assert found is not None
+        return found
+
+
+def _relative(ends: Sequence[tuple[int, int]], region: Region) -> Region:
+    pairs = zip(ends, region, strict=True)
+    return tuple(slice(low - part.start, high - part.start) for (low, high), part in pairs)

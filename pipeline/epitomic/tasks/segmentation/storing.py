@@ -1,0 +1,139 @@
+"""A label model's parts as a header and arrays, and back with every size checked."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array, triple
+from epitomic.model.epitome import Epitome
+from epitomic.tasks.segmentation import levels
+from epitomic.tasks.segmentation.committee import Committee, Tags
+from epitomic.tasks.segmentation.geometry import geometry_of
+from epitomic.tasks.segmentation.network import HIDDEN, Network
+from epitomic.tasks.segmentation.optics import MOST_COMPONENTS, Optics
+from epitomic.tasks.segmentation.shades import count_shades
+from epitomic.tasks.segmentation.tagged import PlainEyes, Tagged
+from epitomic.tasks.segmentation.views import MEASUREMENTS, View
+
+Header, Arrays = dict[str, Any], dict[str, Array]
+
+_LARGEST = 1e8  # keeps sums of products finite in float32
+_MOST_VIEWS = 16
+_MOST_POSITIONS = 4096
+_MOST_TRANSFORMS = 8
+
+
+def store(labeller: Committee | Tagged) -> tuple[Header, Arrays]:
+    if isinstance(labeller, Tagged):
+        header, arrays = labeller.epitome.to_archive("epitome.")
+        return header | {"method": "tags"}, arrays | {"tags": labeller.tags}
+    optics = labeller.eyes
+    header = {
+        "method": "committee",
+        "views": [(view.measurement, view.level) for view in optics.views],
+        "follows_edges": labeller.follows_edges,
+        "has_channel_axis": labeller.has_channel_axis,
+    }
+    arrays = {"levels": optics.leveller.summary, "mixing": optics.mixing, "bias": labeller.bias}
+    epitomes = {f"view{number}.": view.epitome for number, view in enumerate(optics.views)}
+    if optics.leveller.epitome:
+        epitomes["levels."] = optics.leveller.epitome
+    for prefix, epitome in epitomes.items():
+        settings, values = epitome.to_archive(prefix)
+        header, arrays = header | settings, arrays | values
+    for view, tags in labeller.tags.items():
+        named = {f"wide{level}": each for level, each in tags.wide.items()} | {"fine": tags.fine}
+        prefix = f"view{optics.views.index(view)}."
+        arrays |= {prefix + name: each for name, each in named.items() if each is not None}
+    for level, (weight, network) in labeller.networks.items():
+        layers = {"weight": np.array(weight), "first": network.first, "second": network.second}
+        arrays |= {f"network{level}.{name}": each for name, each in layers.items()}
+    return header, arrays
+
+
+def restore(header: Header, arrays: Arrays, classes: int) -> Committee | Tagged:
+    if header["method"] == "tags":
+        epitome = Epitome.from_archive(header, arrays, "epitome.")
+        shares = _checked(arrays, "tags", (*triple(epitome.shape), classes))
+        _require(shares.min() >= 0 and np.allclose(shares.sum(3), 1, atol=0.01), "tags")
+        return Tagged(PlainEyes(epitome), shares)
+    _require(header["method"] == "committee", "method")
+    optics = _optics(header, arrays)
+    tags = {view: _tags(view, arrays, f"view{i}.", classes) for i, view in enumerate(optics.views)}
+    inputs = count_shades(len(optics.mixing), geometry_of(optics.spatial_ndim).shades)
+    networks = {
+        level: _network(arrays, f"network{level}.", count, classes)
+        for level, count in enumerate(inputs)
+        if f"network{level}.weight" in arrays
+    }
+    return Committee(
+        optics,
+        {view: each for view, each in tags.items() if each},
+        networks,
+        _checked(arrays, "bias", (classes,)),
+        bool(header["follows_edges"]),
+        bool(header["has_channel_axis"]),
+    )
+
+
+def _optics(header: Header, arrays: Arrays) -> Optics:
+    components, channels = arrays["mixing"].shape
+    _require(0 < components <= min(channels, MOST_COMPONENTS), "channels")
+    _require(0 < len(header["views"]) <= _MOST_VIEWS, "epitomes")
+    summary = _checked(arrays, "levels", (5, channels), np.float64)
+    _require((summary[1] > 0).all(), "levels")
+    ndim, views = len(arrays["view0.prior"].shape) - 1, []
+    geometry = geometry_of(ndim)
+    for number, (measurement, level) in enumerate(header["views"]):
+        known = measurement in MEASUREMENTS and type(level) is int
+        _require(known and 0 <= level < geometry.pools[-1], "measurements")
+        depth = components if measurement == "raw" else 1
+        epitome = _epitome(header, arrays, f"view{number}.", (geometry.patch,) * ndim, depth)
+        views.append(View(measurement, level, epitome))
+    drift = None
+    if "levels.settings" in header:
+        drift = _epitome(header, arrays, "levels.", (levels.PATCH,) * 2, channels)
+    mixing = _checked(arrays, "mixing", (components, channels))
+    return Optics(levels.Leveller(summary, drift), mixing, tuple(views), ndim)
+
+
+def _epitome(
+    header: Header, arrays: Arrays, prefix: str, patch: tuple[int, ...], channels: int
+) -> Epitome:
+    epitome = Epitome.from_archive(header, arrays, prefix)
+    kind = (epitome.patch_sizes, epitome.measurement.name, epitome.density.name)
+    _require(kind == ((patch,), "raw", "gaussian") and not epitome.brightness_invariant, "epitomes")
+    _require(epitome.mean.shape == (*epitome.shape, channels), "epitomes")
+    _require(prod(epitome.shape) <= _MOST_POSITIONS, "epitomes")
+    _require(len(epitome.transforms) <= _MOST_TRANSFORMS, "epitomes")
+    _require(max(np.abs(epitome.mean).max(), epitome.variance.max()) < _LARGEST, "epitomes")
+    return epitome
+
+
+def _tags(view: View, arrays: Arrays, prefix: str, classes: int) -> Tags:
+    def read(name: str) -> Array:
+        return _checked(arrays, prefix + name, (view.positions, classes))
+
+    pools = [at for at in geometry_of(view.epitome.spatial_ndim).pools if at > view.level]
+    wide = {level: read(f"wide{level}") for level in pools if f"{prefix}wide{level}" in arrays}
+    return Tags(read("fine") if f"{prefix}fine" in arrays else None, wide)
+
+
+def _network(arrays: Arrays, prefix: str, inputs: int, classes: int) -> tuple[float, Network]:
+    first = _checked(arrays, f"{prefix}first", (HIDDEN, inputs + 1))
+    second = _checked(arrays, f"{prefix}second", (classes, HIDDEN + 1))
+    return float(_checked(arrays, f"{prefix}weight", ())), Network(first, second)
+
+
+def _checked(arrays: Arrays, name: str, shape: tuple[int, ...], dtype: type = np.float32) -> Array:
+    array, largest = arrays[name], _LARGEST if dtype is np.float32 else np.inf
+    _require(array.shape == shape and array.dtype.kind == "f", name)
+    _require((np.abs(array) < largest).all(), name)
+    return array.astype(dtype)
+
+
+def _require(condition: object, part: str) -> None:
+    if not condition:
+        raise InputError(f"Part of the label model is damaged ({part}); copy or save it again.")

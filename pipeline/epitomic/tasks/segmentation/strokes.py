@@ -1,0 +1,135 @@
+"""Finding what the user painted, and dealing it into folds to hold out."""
+
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.source import Source, require_alike
+from epitomic.progress import report
+from epitomic.tasks.segmentation.geometry import Place, evenly, places_in
+
+FOLDS = 4
+MOST_CLASSES = 256
+MOST_TILES = 256
+LARGEST_LABEL = 2**32 - 1
+_PER_TILE = 4096  # pixels of one class
+_PER_CLASS = 8192
+_FEWEST = 256  # for each class, where there are many
+_IN_ALL = 2**15
+_HELD = 2**23  # pixels of one class, while all tiles are read
+
+
+@dataclass(frozen=True)
+class Strokes:
+    """Painted pixels, ordered by tile."""
+
+    values: Array  # of the classes, ascending
+    places: list[Place]
+    tile: Array  # for each pixel, an index into `places`
+    points: Array  # (axis, pixel), within the tile and its halo
+    classes: Array  # indices into `values`
+    folds: Array
+
+    @property
+    def richest_first(self) -> list[Place]:
+        """The places, starting with one that has the most classes."""
+        pairs = np.unique(self.tile * len(self.values) + self.classes)
+        first = self.places[np.bincount(pairs // len(self.values)).argmax()]
+        return list(dict.fromkeys([first, *self.places]))
+
+
+def whole_labels(marks: Array) -> Array:
+    """Return painted values as integers, or refuse them. NaN is not painted."""
+    if marks.dtype.kind == "f":
+        marks = np.where(np.isnan(marks), 0, marks)
+    if marks.dtype.kind not in "biuf" or (
+        marks.size and (marks.min() < 0 or int(min(marks.max(), 2e10)) > LARGEST_LABEL)
+    ):
+        raise InputError(f"Labels must be numbers from 0 (not labelled) to {LARGEST_LABEL}.")
+    if marks.dtype.kind == "f" and (marks % 1).any():
+        raise InputError("Labels must be whole numbers; pass the strokes, not an image.")
+    return marks.astype(np.int64)
+
+
+def require_few(values: Sized) -> None:
+    if len(values) > MOST_CLASSES:
+        raise InputError(
+            f"The labels have more than {MOST_CLASSES} values; give all objects of a class one."
+        )
+
+
+def find_strokes(sources: Sequence[Source]) -> Strokes:
+    """Return an even sample of each class's pixels, or refuse labels that cannot teach."""
+    require_alike(sources)
+    found, first_with = {}, dict[int, Place]()
+    candidates = [place for i, each in enumerate(sources) for place in marked_places(each, i)]
+    most = int(np.clip(_HELD // max(1, len(candidates)), _FEWEST, _PER_TILE))
+    for done, place in enumerate(candidates, 1):
+        painted = _painted(sources[place.image], place, most)
+        if painted.size:
+            found[place] = painted
+            first_with = dict.fromkeys(np.unique(painted[3]).tolist(), place) | first_with
+            require_few(first_with)
+        report("Reading labels", done / len(candidates))
+    if len(first_with) < 2:
+        so_far = f"only label {min(first_with)} is" if first_with else "nothing is"
+        raise InputError(f"Paint at least two classes, such as 1 and 2; {so_far} painted.")
+    places = list(found)
+    kept = {places[i] for i in evenly(len(places), MOST_TILES)} | set(first_with.values())
+    return deal({place: painted for place, painted in found.items() if place in kept})
+
+
+def deal(found: Mapping[Place, Array]) -> Strokes:
+    """Thin out and deal the (z, y, x and label; pixel) of some tiles."""
+    pixels = np.hstack(list(found.values()))
+    tile = np.repeat(np.arange(len(found)), [each.shape[1] for each in found.values()])
+    values, classes = np.unique(pixels[3], return_inverse=True)
+    most = int(np.clip(_IN_ALL // len(values), _FEWEST, _PER_CLASS))
+    kept, folds = np.zeros(len(classes), bool), np.zeros(len(classes), int)
+    for members in (np.flatnonzero(classes == number) for number in range(len(values))):
+        # Runs of neighbours: whole strokes where there are several, and parts of a lone one.
+        folds[members] = np.arange(len(members)) * FOLDS // len(members)
+        kept[thinned(members, most)] = True
+    used, tile = np.unique(tile[kept], return_inverse=True)
+    places = [place for number, place in enumerate(found) if number in used]
+    return Strokes(values, places, tile, pixels[:3, kept], classes[kept], folds[kept])
+
+
+def thinned(items: Array, most: int) -> Array:
+    """Return at most `most` of some indices, in order; at random, since strokes are periodic."""
+    if len(items) <= most:
+        return items
+    return np.sort(np.random.default_rng(0).choice(items, most, replace=False))
+
+
+def marked_places(source: Source, image: int) -> list[Place]:
+    if source.marks is None:
+        return []
+    if tuple(source.marks.shape) != source.shape and np.prod(source.frames) > 1:
+        raise InputError(
+            f"The labels have shape {source.marks.shape}, which does not say what frame they "
+            f"were painted on; use the image's, {source.shape}."
+        )
+    return places_in(source, image)
+
+
+def _painted(source: Source, place: Place, most: int) -> Array:
+    """Return (z, y, x and label; pixel), one stroke after another, leaving out missing pixels."""
+    marks = source.read_marks(place.own(source))
+    if marks.dtype.kind in "biu" and not marks.any():
+        return np.empty((4, 0), int)
+    points = np.array(np.unravel_index(np.flatnonzero(marks != 0), marks.shape))
+    labels = whole_labels(marks[tuple(points)])
+    labels[np.isnan(source.read(place.own(source))[(*points, 0)])] = 0
+    values = np.unique(labels[labels > 0])
+    require_few(values)
+    strokes = ndimage.label(marks != 0, np.ones((3, 3, 3)))[0][tuple(points)]
+    kept = [thinned(np.flatnonzero(labels == value), most) for value in values]
+    order = np.concatenate([np.empty(0, int), *kept])
+    order = order[np.lexsort((points[:, order].sum(0), strokes[order]))]
+    corner = np.array([[part.start] for part in place.within(source)])
+    return np.vstack([points[:, order] + corner, labels[order]])

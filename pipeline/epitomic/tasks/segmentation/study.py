@@ -1,0 +1,128 @@
+"""Epitomes of some images, learned once, with the matches of the tiles that were looked at last."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from math import log2
+from typing import Any
+
+import numpy as np
+
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
+from epitomic.model.checks import generator, require_choice
+from epitomic.model.source import Source
+from epitomic.progress import report
+from epitomic.tasks.segmentation.descriptors import describe
+from epitomic.tasks.segmentation.geometry import Place, evenly, frame_region, geometry_of, places_in
+from epitomic.tasks.segmentation.levels import Leveller, patches_of
+from epitomic.tasks.segmentation.optics import Optics, Sight, main_components
+from epitomic.tasks.segmentation.options import MeasurementName, ViewOptions
+from epitomic.tasks.segmentation.pyramid import level_for
+from epitomic.tasks.segmentation.sights import Sights
+from epitomic.tasks.segmentation.views import View, pooled
+
+LEARNED_TILES = {2: 6, 3: 3}
+_OTHER_TILES = 2  # from all over the images, beside those that were asked for
+Seed = int | np.random.Generator | None
+_PLANES = 8  # of a volume, among which the reference for drift is chosen
+_SCALES = (1, 2, 4, 8)
+_MOST_SMOOTHING = 32
+
+
+class Study:
+    """`places` are the tiles that matter most. Drift is measured against the first one's frame."""
+
+    def __init__(
+        self, sources: Sequence[Source], places: Sequence[Place], options: ViewOptions, rng: Seed
+    ) -> None:
+        self.sources, self.options = sources, options
+        self.ndim, self.seed = len(sources[0].space), int(generator(rng).integers(2**31))
+        wanted, self.pools = _wanted_views(options, self.ndim), _pools(options, self.ndim)
+        self.places = self._with_others(places)
+        channels = np.eye(sources[0].channels, dtype=np.float32)
+        plain = Sights(sources, Optics(self._learn_leveller(), channels, (), self.ndim))
+        mixing = main_components([plain.at(place).maps for place in self.places])
+        blocks = [np.einsum("kc,czyx->kzyx", mixing, plain.at(at).maps) for at in self.places]
+        self.optics: Optics = replace(plain.eyes, mixing=mixing, views=self._learn(wanted, blocks))
+        self.sights = Sights(sources, self.optics)
+        self.notes: dict[tuple[Place, str], tuple[Array, dict[object, Any]]] = {}  # `Evidence`'s
+
+    @functools.cached_property
+    def descriptors(self) -> dict[View, Array]:
+        sights = [self.sights.at(place) for place in self.places]
+
+        def of_view(view: View) -> Array:
+            return describe([sight.landing(view) for sight in sights], generator(self.seed))
+
+        return dict(zip(self.optics.views, parallel_map(of_view, self.optics.views), strict=True))
+
+    def described_at(self, level: int) -> list[View]:
+        """Return the views that have several patches to a cell of a level."""
+        return [view for view in self.optics.views if view.level + 1 < level]
+
+    def described(self, sight: Sight, level: int) -> Array:
+        """Return those views' descriptors, averaged at the level."""
+        if level not in sight.described:
+            views = self.described_at(level)
+            maps = [pooled(sight.landing(v), self.descriptors[v], [level])[level] for v in views]
+            sight.described[level] = np.concatenate(maps)
+        return sight.described[level]
+
+    def _with_others(self, places: Sequence[Place]) -> list[Place]:
+        most = LEARNED_TILES[self.ndim]
+        chosen = [*places[:1], *(places[1:][i] for i in evenly(len(places[1:]), most - 1))]
+        every = [place for i, each in enumerate(self.sources) for place in places_in(each, i)]
+        others = [every[i] for i in evenly(len(every), _OTHER_TILES if chosen else most)]
+        return list(dict.fromkeys(chosen + others))[:most]
+
+    def _learn_leveller(self) -> Leveller:
+        for place in self.places:
+            source, frame = self.sources[place.image], frame_region(place.frame)
+            own = place.within(source)[0]
+            chosen = [place.start[0] + z for z in evenly(own.stop - own.start, _PLANES)]
+            planes = [patches_of(source, frame, slice(z, z + 1))[0] for z in chosen]
+            if planes := [patches for patches in planes if len(patches)]:
+                liveliest = max(planes, key=lambda patches: patches.std((0, 1, 2)).sum())
+                return Leveller.learn(liveliest, drift=self.options.drift, rng=generator(self.seed))
+        raise InputError("Every pixel is masked, NaN or infinite; leave some to learn from.")
+
+    def _learn(self, wanted: Sequence[tuple[str, int]], blocks: list[Array]) -> tuple[View, ...]:
+        views: list[View] = []
+        for view in parallel_map(
+            lambda way: View.learn(*way, blocks, self.ndim, self.seed), wanted
+        ):
+            views.append(view)
+            report("Learning epitomes", len(views) / len(wanted))
+        return tuple(views)
+
+
+def _wanted_views(options: ViewOptions, ndim: int) -> list[tuple[str, int]]:
+    require_choice("measurement", options.measurement, MeasurementName)
+    usual = geometry_of(ndim).views
+    scales = [] if options.scales is None else np.ravel(options.scales).tolist()
+    allowed = [scale for scale in _SCALES if scale < 2 ** geometry_of(ndim).pools[-1]]
+    if options.scales is not None and (not scales or set(scales) - set(allowed)):
+        raise InputError(f"scales must be among {allowed}, not {options.scales!r}.")
+    if options.measurement == "auto" and not scales:
+        return list(usual)
+    names = [name for name, _ in usual] if options.measurement == "auto" else [options.measurement]
+    levels = sorted({int(log2(scale)) for scale in scales} or {level for _, level in usual})
+    return [(name, level) for name in dict.fromkeys(names) for level in levels]
+
+
+def _pools(options: ViewOptions, ndim: int) -> tuple[int, ...]:
+    """Return the levels at which votes may be averaged; 0 stands for each pixel's own votes."""
+    usual = geometry_of(ndim).pools
+    if options.smoothing is None:
+        return (0, *usual)
+    if (
+        not isinstance(options.smoothing, int | float)
+        or not 0 <= options.smoothing <= _MOST_SMOOTHING
+    ):
+        raise InputError(
+            f"smoothing must be from 0 to {_MOST_SMOOTHING} pixels, not {options.smoothing!r}."
+        )
+    level = min(level_for(options.smoothing), usual[-1])
+    return (level if level >= usual[0] else 0,)

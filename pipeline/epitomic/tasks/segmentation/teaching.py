@@ -1,0 +1,140 @@
+"""From strokes to tags on the epitomes, each weighted by how well it predicts held-out strokes.
+
+Every voter is taught once for each fold, without that fold, and once more with all the strokes:
+arrays have a leading axis of these fits, the complete one last.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from operator import call
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
+from epitomic.model.checks import generator
+from epitomic.progress import report
+from epitomic.tasks.segmentation.committee import Committee, Tags
+from epitomic.tasks.segmentation.evidence import Evidence, land
+from epitomic.tasks.segmentation.network import Network, softmax, train
+from epitomic.tasks.segmentation.strokes import FOLDS, Strokes
+from epitomic.tasks.segmentation.study import Study
+from epitomic.tasks.segmentation.views import View, window_means
+from epitomic.tasks.segmentation.weighing import balanced, regress, weigh
+
+_UNSURE = 0.03  # of a position's usage counts for every class, so an untouched one abstains
+_RARE = 0.2  # of the average usage, added to each position's
+_SLIGHT = 0.01  # a voter with less weight is not worth asking
+_NETWORK_FLOOR = 0.2  # they place edges, which strokes seldom test
+_RAREST = 0.01  # added to each class's share of the image
+_SUREST = 3.0  # a regression's vote is cut off here while it is judged
+_BLAS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Voter:
+    """What it says of the judged points, and what it adds to the committee for a weight of one."""
+
+    level: int
+    votes: Array  # (point, class)
+    fine: dict[View, Array] = field(default_factory=dict)
+    wide: dict[View, Array] = field(default_factory=dict)
+    bias: Array | float = 0.0
+    network: Network | None = None
+
+
+def teach(study: Study, strokes: Strokes) -> Committee:
+    with _BLAS.limit(limits=1):  # the matrices are small, and the voters share the cores
+        evidence = Evidence(study, strokes)
+        used = [strokes.folds != fold for fold in range(FOLDS + 1)]
+        weights = np.stack([_with_every_class(strokes.classes, each) for each in used])
+        jobs = [partial(_tag, evidence, weights, view) for view in study.optics.views]
+        jobs += [partial(_network, evidence, weights, level) for level in evidence.shades]
+        jobs += [partial(_textures, evidence, weights, level) for level in evidence.descriptors]
+        voters: list[Voter] = []
+        for done, more in enumerate(parallel_map(call, jobs), 1):
+            voters += more
+            report("Holding out strokes", done / len(jobs))
+        return _convene(study, voters, evidence)
+
+
+def _with_every_class(classes: Array, used: Array) -> Array:
+    """A class of a single pixel cannot be held out."""
+    return balanced(classes, used | (np.bincount(classes, used) == 0)[classes])
+
+
+def _tag(evidence: Evidence, weights: Array, view: View) -> list[Voter]:
+    """Carry the strokes to the epitome through the matches: labels are channels of the M-step."""
+    classes, count = evidence.strokes.classes, len(evidence.strokes.values)
+    painted, judged = evidence.carriers[view]
+    landed = land(painted, classes, weights) * count
+    usage = window_means(view, view.epitome.usage.reshape(-1, 1), covering=True)
+    odds = np.log(landed + _UNSURE * (usage + _RARE * usage.mean())).astype(np.float32)
+    odds = odds.reshape(view.positions, len(weights), count)
+    odds -= odds.mean(2, keepdims=True)
+    wide = window_means(view, odds.reshape(view.positions, -1)).reshape(odds.shape)
+    pooled = evidence.pooled(view, wide[:, :FOLDS].reshape(view.positions, -1))
+    voters = [
+        Voter(level, evidence.held_out(votes), wide={view: wide[:, -1]})
+        for level, votes in pooled.items()
+    ]
+    if 0 in evidence.study.pools or not voters:
+        votes = judged @ odds[:, :FOLDS].reshape(view.positions, -1)
+        voters.append(Voter(view.level, evidence.held_out(votes), fine={view: odds[:, -1]}))
+    return voters
+
+
+def _textures(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
+    """Give each position the tags that its descriptors predict, whether or not a stroke hit it."""
+    painted, judged = evidence.descriptors[level]
+    count = len(evidence.strokes.values)
+    slopes, offsets = regress(painted, evidence.strokes.classes, weights, count)
+    votes = (judged @ slopes[:FOLDS] + offsets[:FOLDS, None]).swapaxes(0, 1).clip(-_SUREST, _SUREST)
+    views = evidence.study.described_at(level)
+    parts = zip(views, np.split(slopes[-1], len(views)), strict=True)
+    wide = {view: evidence.study.descriptors[view] @ part for view, part in parts}
+    return [Voter(level, evidence.held_out(votes), wide=wide, bias=offsets[-1])]
+
+
+def _network(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
+    painted, judged = evidence.shades[level]
+    typical, rng = judged[len(evidence.classes) :], generator(evidence.study.seed)
+    fits = train(painted, evidence.strokes.classes, weights, typical, rng)
+    votes = Network(fits.first[:FOLDS], fits.second[:FOLDS]).scores(judged.T).transpose(2, 0, 1)
+    network = Network(fits.first[-1], fits.second[-1])
+    return [Voter(level, evidence.held_out(votes), network=network)]
+
+
+def _convene(study: Study, voters: Sequence[Voter], evidence: Evidence) -> Committee:
+    votes, painted = np.stack([voter.votes.T for voter in voters]), len(evidence.classes)
+    levels = np.array([voter.level for voter in voters])
+    least = np.array([_NETWORK_FLOOR if voter.network else 0.0 for voter in voters])
+    trust = weigh(np.ascontiguousarray(votes[..., :painted]), evidence.classes, levels, least)
+    if trust.max() <= _SLIGHT:  # nothing predicts anything, so all have their say
+        trust[:] = 1 / len(trust)
+    trust[trust <= min(_SLIGHT, trust.max() / 2)] = 0
+    # Strokes are weighted equally for all classes, but the image shows how common each one is.
+    shares = softmax(np.tensordot(trust, votes[..., painted:], 1), 0).mean(1)
+    heard = [(weight, voter) for weight, voter in zip(trust, voters, strict=True) if weight]
+    bias = np.log(shares + _RAREST) + sum(weight * voter.bias for weight, voter in heard)
+    tags = {view: _tags_on(view, heard) for view in study.optics.views}
+    return Committee(
+        study.optics,
+        {view: each for view, each in tags.items() if each},
+        {voter.level: (float(weight), voter.network) for weight, voter in heard if voter.network},
+        bias.astype(np.float32),
+        study.options.smoothing != 0,
+        study.sources[0].axes.channel_axis is not None,
+    )
+
+
+def _tags_on(view: View, heard: Sequence[tuple[float, Voter]]) -> Tags:
+    fine, wide = None, dict[int, Array]()
+    for weight, voter in heard:
+        if view in voter.fine:
+            fine = weight * voter.fine[view]
+        if view in voter.wide:
+            wide[voter.level] = wide.get(voter.level, 0) + weight * voter.wide[view]
+    return Tags(fine, dict(sorted(wide.items())))

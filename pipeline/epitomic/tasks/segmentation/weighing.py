@@ -1,0 +1,49 @@
+"""How much to trust each voter, from its votes on strokes that it was not taught."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from epitomic.kernels.arrays import Array
+from epitomic.tasks.segmentation.network import softmax
+
+_EVENNESS = 0.15  # strokes are few, so trust is spread over all the voters that do well
+_WIDTH_COST = 0.006  # for each level: strokes seldom touch the edges that a wide vote would blur
+_ITERATIONS = 25
+_RIDGE = 0.3
+_STEEPNESS = 4.0  # takes a regression's shares to about the scale of log-odds
+
+
+def balanced(classes: Array, used: Array) -> Array:
+    """Return weights that add up to one, the same for each class that has a used point."""
+    weights = used / np.bincount(classes, used).clip(1)[classes]
+    return np.asarray(weights / weights.sum())
+
+
+def weigh(votes: Array, classes: Array, levels: Array, least: Array) -> Array:
+    """Return weights, none under `least`, that predict best from (voter, class, point) votes."""
+    weights = balanced(classes, np.ones(len(classes))).astype(np.float32)
+    flat, points = votes.reshape(len(votes), -1), np.arange(len(classes))
+    cost = _WIDTH_COST * levels
+
+    def loss(trust: Array) -> tuple[float, Array]:
+        shares = softmax((trust.astype(np.float32) @ flat).reshape(votes.shape[1:]), 0)
+        surprise = -weights @ np.log(shares[classes, points] + 1e-9)
+        shares[classes, points] -= 1
+        slope = flat @ (shares * weights).ravel() + _EVENNESS * trust + cost
+        return float(surprise + _EVENNESS * trust @ trust / 2 + cost @ trust), slope
+
+    bounds = [(each, None) for each in least]
+    options = {"maxiter": _ITERATIONS}
+    found = minimize(loss, least, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return np.asarray(found.x, np.float32)
+
+
+def regress(inputs: Array, classes: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """Return (fit, input, class) slopes and (fit, class) offsets, for (fit, point) weights."""
+    spread = np.sqrt((inputs * inputs).mean(0) - inputs.mean(0) ** 2 + 1e-6)
+    inputs = np.column_stack([inputs / spread, np.ones(len(inputs), np.float32)])
+    weighted = inputs.T * weights[:, None].astype(np.float32)
+    ridge = np.diag([*[_RIDGE] * len(spread), 1e-6])
+    targets = np.eye(count, dtype=np.float32)[classes] - 1 / count
+    fits = np.linalg.solve(weighted @ inputs + ridge, weighted @ targets) * _STEEPNESS
+    return (fits[:, :-1] / spread[:, None]).astype(np.float32), fits[:, -1].astype(np.float32)
