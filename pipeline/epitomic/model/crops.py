@@ -18,6 +18,7 @@ from epitomic.model.pages import Pages
 from epitomic.model.source import Source
 from epitomic.progress import report
 
+_MOST_CHANNELS = 32
 _PIXELS_PER_POSITION = 6
 _MOST_POSITIONS = 64**2
 _ITERATIONS = 5  # more would blend the crops that an epitome starts from, for no gain here
@@ -27,11 +28,25 @@ _PLENTY = 2**15  # pixels, to find a palette from
 _FARTHEST = 1e6  # spreads from the centre; keeps squares finite
 
 
+def require_intensities(epitome: Epitome | None, channels: int) -> None:
+    """Refuse pixels that cannot be predicted as real numbers, one plane at a time."""
+    if epitome and (epitome.measurement.name != "raw" or epitome.density.name == "categorical"):
+        raise InputError(
+            "Pixels are predicted by an epitome of raw intensities; pass one, or none."
+        )
+    if channels > _MOST_CHANNELS:
+        raise InputError(
+            f"Up to {_MOST_CHANNELS} channels can be predicted, not {channels}; "
+            "check which axis holds the channels."
+        )
+
+
 def draw_crops(sources: Sequence[Source], least: Shape, pixels: int) -> list[Array]:
     """Return random crops with that many known pixels, or all that there are.
 
     They overlap so that none is under the `least` size, unless its image is.
     """
+    pixels //= max(1, sources[0].channels // 3)
     smallest = np.min([least, *(source.space for source in sources)], axis=0)
     pages, crops, known = Pages(sources, tuple(map(int, smallest))), [], 0.0
     for number in np.random.default_rng(0).permutation(len(pages)):
@@ -105,16 +120,17 @@ class Palette:
     centre: Array
     axes: Array  # (channel, plane), orthonormal
     spread: float
+    is_positive: bool  # whether no value was under zero
 
     @classmethod
     def of(cls, crops: Sequence[Array]) -> "Palette":
         values = np.concatenate([crop[~np.isnan(crop[..., 0])] for crop in crops])
-        values = values[:: 1 + len(values) // _PLENTY]
+        values, is_positive = values[:: 1 + len(values) // _PLENTY], bool(values.min() >= 0)
         low, centre, high = np.percentile(values, [_OUTLIERS, 50, 100 - _OUTLIERS], axis=0)
         values = np.where(low < high, values.clip(low, high), values) - centre
         values -= values.mean(0)
         _, variances, axes = np.linalg.svd(values.T @ values / len(values))
-        return cls(centre, axes.T, float(np.sqrt(variances[0])) or 1.0)
+        return cls(centre, axes.T, float(np.sqrt(variances[0])) or 1.0, is_positive)
 
     def planes(self, values: Array) -> Array:
         """Return (z, y, x, channel) values as (plane, z, y, x)."""

@@ -10,9 +10,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
-from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
+from epitomic.model.crops import require_intensities
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.source import ArrayLike, Region, Source, with_marks
@@ -22,7 +22,6 @@ from epitomic.tasks.inpainting.predictor import Predictor
 
 _WHOLE_FRAME = 2**24  # pixels of up to three channels that make one tile, whatever their holes
 _TILE = {1: (2**20,), 2: (1024, 1024), 3: (96, 96, 96)}  # in larger frames
-_MOST_CHANNELS = 64
 
 
 @dataclass(frozen=True)
@@ -45,19 +44,11 @@ class InpaintTask(Task):
     activity = "Filling in"
 
     def __init__(self, epitome: Epitome | None) -> None:
-        if epitome and (epitome.measurement.name != "raw" or epitome.density.name == "categorical"):
-            raise InputError(
-                "Holes are filled with an epitome of raw intensities; pass such a one, or none."
-            )
         self._epitome = epitome
         self.outputs = {"inpainted": Output("float32", is_image=True)}
 
     def fit(self, source: Source) -> Self:
-        if source.channels > _MOST_CHANNELS:
-            raise InputError(
-                f"Up to {_MOST_CHANNELS} channels can be filled in, not {source.channels}; "
-                "check which axis holds the channels."
-            )
+        require_intensities(self._epitome, source.channels)
         ndim = len(source.space)
         if prod(source.space) * max(source.channels / 3, 1) <= _WHOLE_FRAME:
             return self.but(reach=Reach.whole_frames(source))

@@ -1,0 +1,77 @@
+"""Learning to upscale from sharp crops: a first estimate, and corrections by three epitomes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from epitomic.kernels.arrays import Array, triple
+from epitomic.model.axes import Shape
+from epitomic.progress import report
+from epitomic.tasks.inpainting.pyramid import smoothly_filled
+from epitomic.tasks.upscaling.geometry import Geometry
+from epitomic.tasks.upscaling.stages import Correction, FirstMap, Pair, epitome_of
+
+_COARSE_PIXELS = 2**18  # to learn from
+_FINE_VALUES = 3 * 2**22  # or fewer, where that would take more memory than these
+_WIDE = (False, True, False)  # which epitomes see the direction of edges, and not brightness
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """Arrays are (plane, z, y, x). With two factors, each z is an image of its own."""
+
+    first: FirstMap
+    corrections: Sequence[Correction]
+
+    @classmethod
+    def of(cls, geometry: Geometry, crops: Sequence[Array], caution: float = 0.0) -> "Cascade":
+        """Learn from the crops that are large enough; without any, it is a cubic spline.
+
+        `caution` is for crops that are themselves the input: the first map learns on their block
+        means, and is kept from amplifying what the crops have more of.
+        """
+        least = triple(least_size(geometry))
+        usable = [crop for crop in crops if np.greater_equal(crop.shape[1:], least).all()]
+        pairs = list(_pairs(geometry, usable))
+        first, corrections = FirstMap.of(geometry, pairs, len(crops[0]), caution), []
+        estimates = [first.estimate(pair.coarse) for pair in pairs]
+        for done, wide in enumerate(_WIDE if pairs else ()):
+            report("Learning to upscale", done / len(_WIDE))
+            epitome = epitome_of(estimates, _patch(geometry, wide=wide), invariant=wide)
+            corrections.append(Correction.fitted(geometry, epitome, pairs, estimates))
+        return cls(first, corrections)
+
+    def upscaled(self, coarse: Array) -> Array:
+        estimate = self.first.estimate(coarse)
+        for correction in self.corrections:
+            correction.correct(coarse, estimate)
+        return estimate
+
+
+def least_size(geometry: Geometry) -> Shape:
+    """Return the size of the smallest example, which holds a patch however its blocks lie."""
+    sides = zip(_patch(geometry, wide=True), geometry.factors, strict=True)
+    return tuple(side + 2 * by for side, by in sides)
+
+
+def _patch(geometry: Geometry, *, wide: bool) -> Shape:
+    """A block with a margin, which is narrower in volumes, where it costs more."""
+    per_margin = (1 if wide else 4) * (2 if len(geometry.factors) == 3 else 1)
+    return tuple(by + 2 * max(1 + wide, by // per_margin) for by in geometry.factors)
+
+
+def _pairs(geometry: Geometry, crops: Sequence[Array]) -> Iterator[Pair]:
+    """Yield crops with their block means, under random shifts of the blocks and half turns."""
+    variants, room = list(product(crops, np.ndindex(geometry.scale), (1, -1))), 1.0
+    for number in np.random.default_rng(0).permutation(len(variants)):
+        crop, (z, y, x), turn = variants[number]
+        blocks = np.stack([geometry.blocks(p[::turn, ::turn, ::turn][z:, y:, x:]) for p in crop])
+        coarse = np.moveaxis(smoothly_filled(np.moveaxis(blocks.mean(4), 0, 3)), 3, 0)
+        yield Pair(coarse, np.stack(list(map(geometry.joined, blocks))))
+        values = coarse[0].size * max(len(crop) * prod(geometry.scale), prod(geometry.window) / 2)
+        room -= max(coarse[0].size / _COARSE_PIXELS, values / _FINE_VALUES)
+        if room <= 0:
+            return
