@@ -26,7 +26,7 @@ _VECTORS = "motion"  # their group
 _MOST_HELD = 2**29  # values of a video whose labels stay in memory; a larger one's go to a file
 _MOST_IN_VIEW = 2**24
 _CONTEXT = 64  # pixels around the view, into which its pixels may move
-_ARROWS = 40  # along the view's longest side
+_ARROWS = 28  # along the view's longest side
 _SHORTEST = 0.25  # pixels
 
 

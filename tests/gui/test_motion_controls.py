@@ -48,6 +48,8 @@ def test_track_correct_and_track_again(qtbot, viewer, parts):
 
 def test_vectors_follow_the_frame(qtbot, viewer, parts):
     controls = parts[2]
+    qtbot.wait(50)
+    viewer.reset_view()
     controls.arrows.click()
     for time in (0, 3):
         viewer.dims.set_current_step(0, time)

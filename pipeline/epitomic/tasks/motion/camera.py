@@ -24,7 +24,7 @@ _FEWEST_VOTES = 0.3
 _BLANK = 0.1  # of the average detail; a region with less has no vote
 _CHANGED = 0.3  # of a frame's spread
 _CLEARLY = 0.6  # of the other's squared error
-_UNRELATED = 0.3  # the correlation of two shots' detail
+_UNRELATED = 0.2  # the correlation of the signs of two shots' detail
 
 
 @dataclass(frozen=True)
@@ -140,8 +140,7 @@ def _is_another_scene(values: Array, other: Array) -> bool:
         values
     ):
         return False
-    a, b = _detail(values), _detail(other)
-    return bool((a * b).sum() < _UNRELATED * np.sqrt((a * a).sum() * (b * b).sum()))
+    return bool(np.sign(_detail(values) * _detail(other)).mean() < _UNRELATED)
 
 
 def _detail(values: Array) -> Array:

@@ -21,7 +21,7 @@ from epitomic.tasks.motion.frames import (
 )
 
 # Evidence is in nats for each pixel.
-_DOUBT = 0.8  # against the object, which is smaller than its surroundings, if it looks unlike them
+_DOUBT = 1.1  # against the object, which is smaller than its surroundings, if it looks unlike them
 _CARRIED = 1.0  # for the label that the flow brings
 _MOVING = 2.5  # against what moves as the surroundings do
 _MOST_ALONG = 0.3  # of that is for what moves as the object does, as its rim would too
@@ -33,7 +33,7 @@ _INERTIA = 0.5  # against moving the usual shape by a whole margin
 
 _PAINTED_SHARE = 0.7  # of the appearance; errors feed on the rest, so it is small
 _LOOKS_RATE, _SHAPE_RATE = 0.3, 0.15  # how much of each is renewed by a frame
-_FEWEST_SEEN = 0.15  # of an object; with less in view it keeps its velocity
+_FEWEST_SEEN = 0.08  # of an object; with less in view it keeps its velocity
 _FAINTEST = 0.05  # of the usual shape is kept
 
 
@@ -124,13 +124,14 @@ class Sighting:
 
 def sight(thing: Thing, label: int, box: Region, scene: Scene, epitome: Epitome) -> Sighting:
     """Look for an object in a box around where the flow, or else its velocity, has taken it."""
-    own, steady = scene.carried == label, scene.trust > 0.9
-    if (own & steady).sum() > _FEWEST_SEEN * thing.shape.sum():
-        thing = replace(thing, velocity=np.median(scene.flow[own & steady], axis=0))
-    usual, landed = thing.placed(box, thing.velocity), Landed(epitome, scene.values)
-    around = (scene.carried == 0) & (_distance_from(usual) > thing.margin / 3)
+    own, landed = scene.carried == label, Landed(epitome, scene.values)
     counts = _PAINTED_SHARE * thing.painted + (1 - _PAINTED_SHARE) * thing.recent
-    counts = counts + landed.counts(around & False, around) / 2  # the surroundings change fast
+    sure = own & (scene.trust > 0.9) & (landed.odds(thing.painted) >= 0)
+    if sure.sum() > _FEWEST_SEEN * thing.shape.sum():
+        thing = replace(thing, velocity=np.median(scene.flow[sure], axis=0))
+    usual = thing.placed(box, thing.velocity)
+    around = (scene.carried == 0) & (_distance_from(usual) > thing.margin / 3)
+    counts += landed.counts(around & False, around) / 2  # the surroundings change fast
     evidence = (
         landed.odds(counts)
         - _DOUBT * unlikeness(counts)
@@ -170,7 +171,8 @@ def _moves_along(scene: Scene, velocity: Array, around: Array) -> Array:
 
 def _offset(usual: Array, evidence: Array, margin: int) -> Array:
     """Return the small move by which the usual shape covers the most evidence for the object."""
-    covered = signal.correlate(evidence.clip(0, 1), usual, "same", "fft") / (usual.sum() + 1)
+    covered = signal.correlate(evidence.clip(0, 1), usual, "same", "fft")
+    covered /= max(covered.max(), _FEWEST_SEEN * usual.sum(), 1)
     moves = places(usual.shape) - np.float32(usual.shape) // 2
     best = np.argmax(covered - _INERTIA * length(moves) / margin)
     return np.asarray(moves.reshape(-1, 3)[best])
