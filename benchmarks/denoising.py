@@ -115,15 +115,17 @@ def clean_images(folder):
 
 
 def oracle_wiener(noisy, clean, sigma):
-    power = np.abs(np.fft.fft2(clean, norm="ortho")) ** 2
-    return np.fft.ifft2(np.fft.fft2(noisy) * power / (power + sigma**2)).real
+    power = np.abs(np.fft.fft2(clean, axes=(0, 1), norm="ortho")) ** 2
+    filtered = np.fft.fft2(noisy, axes=(0, 1)) * power / (power + sigma**2)
+    return np.fft.ifft2(filtered, axes=(0, 1)).real
 
 
 def mixture(noisy, components=1000, n_iter=20):
     """Learn diagonal Gaussians from all 8×8 patches by EM; patches then vote as in equation 12."""
     centre, spread = noisy.mean(), noisy.std()
-    windows = sliding_window_view(((noisy - centre) / spread).astype(np.float32), (8, 8))
-    patches = windows.reshape(-1, 64)
+    windows = sliding_window_view(((noisy - centre) / spread).astype(np.float32), (8, 8), (0, 1))
+    size = 64 * noisy.shape[2]
+    patches = windows.reshape(-1, size)
     batches = np.array_split(np.c_[patches, patches**2, np.ones(len(patches), np.float32)], 64)
     mean = np.random.default_rng(0).choice(patches, components, replace=False)
     variance, counts = np.full_like(mean, 0.1), np.ones(components, np.float32)
@@ -139,13 +141,16 @@ def mixture(noisy, components=1000, n_iter=20):
     for _ in range(n_iter):
         sums = sum(shares.T @ batch for batch, shares in posteriors())
         counts, moments = sums[:, -1], sums / sums[:, -1:]
-        mean = moments[:, :64]
-        variance = np.maximum(moments[:, 64:-1] - mean**2, 5e-4)
+        mean = moments[:, :size]
+        variance = np.maximum(moments[:, size:-1] - mean**2, 5e-4)
     votes = np.vstack([q @ np.c_[mean / variance, 1 / variance] for _, q in posteriors()])
-    votes, sums = votes.reshape(*windows.shape[:2], 2, 8, 8), np.zeros((*noisy.shape, 2))
+    votes, sums = (
+        votes.reshape(*windows.shape[:2], -1, 8, 8),
+        np.zeros(noisy.shape * np.array([1, 1, 2])),
+    )
     for y, x in np.ndindex(8, 8):
         sums[y : y + len(votes), x : x + votes.shape[1]] += votes[..., y, x]
-    return sums[..., 0] / sums[..., 1] * spread + centre
+    return np.divide(*np.split(sums, 2, axis=2)) * spread + centre
 
 
 def cpu_timed(function):
@@ -159,20 +164,19 @@ def figure4(folder):
     columns = "Oracle Wiener", "Mixture", "Epitome", "Equations 12 to 14", "`denoise`"
     table("Image", *columns, "Mixture's time over the epitome's")
     ep.learn(data.brick()[:64, :64], n_iter=1)
-    for stem, image in list(pictures(folder, "bsd68").items())[1:12:4] or [
-        ("camera", data.camera() / 255)
-    ]:
+    images = {stem: grey[..., None] for stem, grey in [*pictures(folder, "bsd68").items()][1:12:4]}
+    for stem, image in (images | {"astronaut, colour": data.astronaut() / 255}).items():
         clean = middle(image, 256)
         sigma = clean.std() * 10 ** (-13 / 20)
         noisy = with_noise(clean, sigma)
         slow, mixed = cpu_timed(lambda n=noisy: mixture(n))
-        quick, epitome = cpu_timed(lambda n=noisy: ep.learn(n, shape=80))
+        quick, epitome = cpu_timed(lambda n=noisy: ep.learn(n, shape=80, channel_axis=2))
         results = (
             oracle_wiener(noisy, clean, sigma),
             mixed,
             ep.reconstruct(noisy, epitome),
             learn_whole_image(noisy, epitome, n_iter=2).hidden,
-            ep.denoise(noisy),
+            ep.denoise(noisy, channel_axis=2),
         )
         snr = [psnr(result, clean) + 10 * np.log10(clean.var()) for result in results]
         row(stem, *(f"{each:.1f} dB" for each in snr), f"{slow / quick:.0f}×")

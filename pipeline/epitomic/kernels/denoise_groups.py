@@ -7,13 +7,13 @@ import numpy as np
 
 from epitomic.kernels.arrays import LANES, Array, flat, scratch
 from epitomic.kernels.jit import kernel, step
-from epitomic.kernels.simd import at, fma, load, maximum, minimum, put, splat, store, total
+from epitomic.kernels.simd import at, fma, highest, load, maximum, minimum, put, splat, store, total
 from epitomic.kernels.threads import parallel_map, split
 
 Quad = tuple[int, int, int, int]  # (frame, z, y, x)
 
 _FAR = 1e30
-_BOUNDS = (1e-6, 1e18)  # of the distances that are told apart
+_BOUNDS = (1e-3, 1e15)  # of the distances that are told apart
 _HALVINGS = 18
 _MOST_PARTS = 16
 
@@ -122,9 +122,14 @@ def _find(search: _Search, leaders: Array, members: Array) -> None:
         cutoff = _cutoff(search.distances, count, size)
         for i in range(size):
             put(members, group * size + i, leader)
-        for i in range(count * LANES):
-            if at(search.distances, i) <= cutoff and found < size:
-                corner = at(search.starts, i // LANES) + i % LANES
-                if corner != leader:
+        for i in range(count):
+            if highest(splat(cutoff) - load(search.distances, i * LANES)) < 0:
+                continue
+            for lane in range(LANES):
+                corner, distance = (
+                    at(search.starts, i) + lane,
+                    at(search.distances, i * LANES + lane),
+                )
+                if distance <= cutoff and corner != leader and found < size:
                     put(members, group * size + found, corner)
                     found += 1

@@ -19,10 +19,10 @@ from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import require_fit, sources_for
 from epitomic.model.source import ArrayLike, Source
 from epitomic.tasks.common import run_each
-from epitomic.tasks.denoising.noise import Noise, patch_for, checked_sigma, noise_of, sample_of
+from epitomic.tasks.denoising.noise import Noise, checked_sigma, noise_of, patch_for, sample_of
 from epitomic.tasks.denoising.pilot import Pilot, adapt_epitome, learn_epitome
 from epitomic.tasks.denoising.refining import refine
-from epitomic.tasks.denoising.stabiliser import Stabiliser, narrowed
+from epitomic.tasks.denoising.stabiliser import Stabiliser
 
 _HALO = {1: 256, 2: 16, 3: 6}
 _TILE = {1: (16384,), 2: (512, 512), 3: (64, 128, 128)}
@@ -77,7 +77,9 @@ class DenoiseTask(Task):
             if not noise.sigma.any():
                 return Prepared(noise)
             stabiliser = Stabiliser.fit(noise, tiles)
-            tiles = np.where(np.isnan(tiles[..., :1]), np.nan, narrowed(stabiliser.forward(tiles)))
+            tiles = np.where(
+                np.isnan(tiles[..., :1]), np.nan, stabiliser.narrowed(stabiliser.forward(tiles))
+            )
             if self._epitome is None:
                 epitome = learn_epitome(tiles, patch, self._ndim, rng)
             else:
@@ -89,7 +91,7 @@ class DenoiseTask(Task):
         result = tile.values[own].copy()
         if stabiliser is not None:
             exact = stabiliser.forward(tile.values)
-            noisy = narrowed(exact)
+            noisy = stabiliser.narrowed(exact)
             first = np.stack(list(parallel_map(pilot.estimate, noisy)))
             removed = (noisy - refine(noisy, first, self._ndim))[own]
             clean = stabiliser.backward(exact[own] - removed.clip(-_MOST_REMOVED, _MOST_REMOVED))

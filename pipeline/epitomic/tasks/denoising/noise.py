@@ -1,6 +1,6 @@
 """`estimate_noise`: how strong an image's noise is at each intensity, and how correlated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -114,7 +114,11 @@ def noise_of(source: Source, sigma: Array | None = None, tiles: Array | None = N
         return Noise.white(sigma, source)
     tiles = sample_of(source, np.random.default_rng(0)) if tiles is None else tiles
     spectra = [Spectra.of(channel) for channel in np.moveaxis(tiles, -1, 0)]
-    correlations = [each.correlation() for each in spectra if len(each.means)]
+    correlations = [
+        np.maximum(each.correlation(), _evened(each).correlation())
+        for each in spectra
+        if len(each.means)
+    ]
     correlation = np.median(correlations or [np.zeros(3)], axis=0)
     floor, dark, gain = np.transpose([_growth(each, correlation) for each in spectra])
     above = np.nanmean(np.maximum(tiles - dark, 0), (0, 1, 2, 3))
@@ -134,6 +138,14 @@ def _growth(spectra: Spectra, correlation: Array) -> tuple[float, float, float]:
     if constant_cost - cost < _CONVINCING or high < _SLIGHT * low:
         return constant, level[0], 0.0
     return low, level[0], (high - low) / np.ptp(level)
+
+
+def _evened(spectra: Spectra) -> Spectra:
+    """Give all intensities the same power, lest the darkest blocks pass for the flattest."""
+    power = spectra.power.copy()
+    for band in _bands(spectra.means):
+        power[band] /= np.median(power[band]) or 1.0
+    return replace(spectra, power=power)
 
 
 def _bands(means: Array) -> list[Array]:

@@ -19,7 +19,7 @@ from epitomic.model.scoring import Block
 from epitomic.model.source import Source
 from epitomic.progress import report
 from epitomic.tasks.denoising.spectra import patches_of
-from epitomic.tasks.denoising.stabiliser import Stabiliser, narrowed
+from epitomic.tasks.denoising.stabiliser import Stabiliser
 
 GUIDES = 3  # patches are compared in this many leading components
 
@@ -44,7 +44,7 @@ def learn_epitome(tiles: Array, patch: Triple, ndim: int, rng: np.random.Generat
 
 def adapt_epitome(given: Epitome, stabiliser: Stabiliser, patch: Triple) -> Epitome:
     """Return an epitome in stabilised units, as wide as it must be to match noisy patches."""
-    mean = narrowed(stabiliser.forward(given.as_volumes()[0][None]))[..., :GUIDES]
+    mean = stabiliser.narrowed(stabiliser.forward(given.as_volumes()[0][None]))[..., :GUIDES]
     sizes = patch[-given.spatial_ndim :]
     mean = mean.reshape(*given.shape, -1)
     short = [(0, max(0, side - size)) for side, size in zip(sizes, given.shape, strict=True)]

@@ -5,6 +5,7 @@ Noise is as strong at fine scales as at coarse ones, or nearly so; texture fades
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,7 @@ class Spectra:
         chance = _CHANCE / np.sqrt(self._chosen[0].size * len(measured))
         doubt = _DOUBT * np.log(np.median(measured / shapes[:, 0]) / variance)
         level = self.means[np.concatenate(self._chosen)].mean()
-        return Reading(level, variance, np.linalg.norm([chance, doubt, _LEAST_ERROR]))
+        return Reading(level, variance, hypot(chance, doubt, _LEAST_ERROR))
 
     def correlation(self) -> Array:
         """Return the correlation of neighbours' noise along (z, y, x)."""

@@ -16,7 +16,7 @@ _FINEST = 1e-5  # of a channel's range; float32 cannot resolve fainter noise
 _LAGS = 4
 _OUTLIERS = 0.1  # percent at each end that do not count towards that range
 _SKIP = 7  # one pixel in so many is enough to find it
-_FARTHEST = 1e6  # keeps the squares of hot pixels finite
+_HOT = (4, 200.0)  # a hot pixel is so many times further out than those, and than the noise
 _PHOTONS = 0.375  # added before the root, which is too steep for the faintest counts
 _LEAST_SHARE = 0.01  # of the noise's average variance, in a component that has none
 _SHARED = 2.0  # components whose noise differs more than this show that channels share theirs
@@ -34,6 +34,7 @@ class Stabiliser:
     correlation: Array  # along (z, y, x)
     centre: Array
     mixing: Array  # (channel, component), the most varied first
+    limit: float = np.inf
 
     @classmethod
     def fit(cls, noise: Noise, tiles: Array) -> "Stabiliser":
@@ -53,7 +54,9 @@ class Stabiliser:
         centre = np.median(even[::_SKIP], axis=0)
         components = np.linalg.eigh(np.atleast_2d(np.cov(even.T)))[1][:, ::-1]
         turned = replace(plain, centre=centre, mixing=components)
-        return turned._evened(tiles) if len(unit) > 1 else turned
+        turned = turned._evened(tiles) if len(unit) > 1 else turned
+        usual = np.percentile(np.abs(turned.of_pixels(pixels[::_SKIP])).max(1), 100 - _OUTLIERS)
+        return replace(turned, limit=max(_HOT[0] * float(usual), _HOT[1]))
 
     def of_pixels(self, values: Array) -> Array:
         """Return the components of each pixel: Anscombe's root, continued straight below dark."""
@@ -64,6 +67,10 @@ class Stabiliser:
     def forward(self, values: Array) -> Array:
         """Return white components, with a guess in place of each missing pixel."""
         return self._coloured(_filled(self.of_pixels(values)), -1)
+
+    def narrowed(self, values: Array) -> Array:
+        """Return components as float32, with hot pixels cut down: they would upset every filter."""
+        return np.asarray(values.clip(-self.limit, self.limit), np.float32)
 
     def backward(self, clean: Array) -> Array:
         """Return the noisy channels' expected values, which the plain inverse falls short of."""
@@ -90,11 +97,6 @@ class Stabiliser:
         along = map(_spectrum, self.correlation, values.shape[1:4])
         gain = reduce(np.multiply.outer, along)[..., None] ** (power / 2)
         return np.asarray(idctn(dctn(values, axes=_SPACE) * gain, axes=_SPACE))
-
-
-def narrowed(values: Array) -> Array:
-    """Return stabilised values as the kernels take them."""
-    return np.asarray(values.clip(-_FARTHEST, _FARTHEST), np.float32)
 
 
 def _spectrum(correlation: float, size: int) -> Array:

@@ -1,0 +1,51 @@
+"""The compiled search and filters against plain loops."""
+
+import numpy as np
+import pytest
+
+import reference
+from epitomic.kernels.denoise_filter import filter_groups
+from epitomic.kernels.denoise_groups import find_groups
+
+SHAPE, PATCH = (3, 2, 12, 14), (2, 1, 3, 3)
+GRID = tuple(np.subtract(SHAPE, PATCH) + 1)
+CORNERS = np.ravel_multi_index(tuple(np.indices(GRID).reshape(4, -1)), SHAPE)
+
+
+def window(corner):
+    return reference.region(np.unravel_index(corner, SHAPE), PATCH)
+
+
+def test_groups_are_the_nearest_patches():
+    guide = np.random.default_rng(0).normal(size=(2, *SHAPE))
+    leaders = CORNERS[::37]
+    for leader, group in zip(
+        leaders, find_groups(guide, PATCH, leaders, (2, 2, 12, 16), 10), strict=True
+    ):
+        distances = [
+            ((guide[:, *window(c)] - guide[:, *window(leader)]) ** 2).sum() for c in CORNERS
+        ]
+        assert group[0] == leader
+        assert len(set(group)) == 10
+        assert set(group) <= set(CORNERS[np.argsort(distances)[:11]])
+
+
+@pytest.mark.parametrize("by_patch", [True, False])
+def test_filters(by_patch):
+    rng = np.random.default_rng(0)
+    guide, noisy = rng.normal(size=(2, *SHAPE))
+    variance, groups = rng.uniform(0.5, 1, SHAPE), rng.permutation(CORNERS).reshape(-1, 15)
+    sums, weights = np.zeros((2, *SHAPE))
+    for group in groups:
+        x, z = (np.array([image[window(c)].ravel() for c in group]) for image in (guide, noisy))
+        x, mean = x - x.mean(0), z.mean(0)
+        ridge = variance.flat[group].mean() * x.shape[by_patch]
+        inverse = np.linalg.inv(x.T @ x + ridge * np.eye(x.shape[1]))
+        hat = x @ inverse @ x.T
+        estimates = mean + (hat @ (z - mean) if by_patch else (z - mean) @ inverse @ x.T @ x)
+        for corner, estimate, leverage in zip(group, estimates, hat.diagonal(), strict=True):
+            weight = 1 / (1 + (len(group) * leverage if by_patch else hat.trace()))
+            sums[window(corner)] += weight * estimate.reshape(PATCH)
+            weights[window(corner)] += weight
+    result = filter_groups(guide, noisy, variance, groups, PATCH, by_patch=by_patch)
+    np.testing.assert_allclose(result, sums / weights, atol=2e-4)

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter1d
+from skimage import data
+
+import epitomic as ep
+
+CLEAN = data.camera().astype(float)
+
+
+@pytest.mark.parametrize("sigma", [5, 25, 60])
+@pytest.mark.parametrize("clean", [CLEAN, data.brick()], ids=["camera", "brick"])
+def test_white_noise(clean, sigma):
+    noise = ep.estimate_noise(np.random.default_rng(0).normal(clean, sigma))
+    assert noise.sigma == pytest.approx([sigma], rel=0.05)
+    assert not noise.gain.any()
+    assert not noise.correlation.any()
+
+
+def test_photons_and_read_noise():
+    rng = np.random.default_rng(0)
+    noise = ep.estimate_noise(rng.normal(3 * rng.poisson(CLEAN / 3) + 1000, 4))
+    levels = np.array([30, 100, 200])
+    assert noise.variance(1000 + levels) == pytest.approx(3 * levels + 16, rel=0.12)
+    assert "brighter" in noise.describe()
+
+
+def test_correlation_along_scan_lines():
+    grain = gaussian_filter1d(np.random.default_rng(0).normal(size=CLEAN.shape), 0.5, axis=1)
+    noise = ep.estimate_noise(CLEAN + 15 * grain / grain.std())
+    along = np.corrcoef(grain[:, 1:].ravel(), grain[:, :-1].ravel())[0, 1]
+    assert noise.correlation == pytest.approx([0, along], abs=0.04)
+    assert noise.sigma == pytest.approx([15], rel=0.06)
+
+
+def test_each_channel_has_its_own_and_padding_is_ignored():
+    noisy = np.random.default_rng(0).normal(CLEAN[:200, :200, None], [10, 30])
+    noisy = np.pad(noisy, [(0, 104), (0, 0), (0, 1)])
+    assert ep.estimate_noise(noisy, channel_axis=2).sigma == pytest.approx([10, 30, 0], rel=0.06)
+
+
+def test_clean_texture_is_not_noise():
+    gravel, flat = ep.estimate_noise([data.gravel(), np.ones((30, 30))])
+    assert gravel.sigma < 1.5
+    assert flat.describe() == "No noise was found."
