@@ -17,12 +17,14 @@ class Window(NamedTuple):
     taps: tuple[Array, Array, Array]  # flat (cell, part) along z, y and x
     size: Triple  # in cells
     margin: Triple  # how many cells it may reach beyond a grid
+    spacing: Triple  # of cells, in pixels
+    centre: tuple[float, float, float]  # in pixels, at its first place
 
 
-def room_for(shapes: Array, window: Window) -> int:
-    """Return how many floats the cells of the largest of some grids need."""
-    cells = -(-shapes // (1, window.cell, window.cell)) + 2 * np.array(window.margin)
-    return int(np.maximum(cells, window.size).prod(1).max() + 4) * LANES
+def room_for(shape: Array, window: Window) -> int:
+    """Return how many floats the cells of a grid need."""
+    cells = -(-shape // (1, window.cell, window.cell)) + 2 * np.array(window.margin)
+    return int(np.maximum(cells, window.size).prod() + 4) * LANES
 
 
 @kernel
@@ -39,15 +41,16 @@ def add_up(codes: Array, starts: Array, weights: Array, sums: Array) -> None:
 
 @kernel
 def scan(codes: Array, grids: Array, window: Window, cells: Array, found: Array) -> None:
-    """For each (start, z, y, x) row of `grids`, find the best window's score and first cell."""
+    """For each (number, start, z, y, x) grid, put its best window's score and centre in `found`."""
     size, margin = window.size, window.margin
-    for number in range(len(grids)):
-        start, depth, height, width = grids[number]
+    for i in range(len(grids)):
+        number, start = grids[i, 0], grids[i, 1]
+        depth, height, width = grids[i, 2], grids[i, 3], grids[i, 4]
         planes = max(depth + 2 * margin[0], size[0])
         rows = max((height - 1) // window.cell + 1 + 2 * margin[1], size[1])
         columns = max((width - 1) // window.cell + 1 + 2 * margin[2], size[2])
-        for i in range(planes * rows * columns):
-            store(cells, i * LANES, splat(0.0))
+        for cell in range(planes * rows * columns):
+            store(cells, cell * LANES, splat(0.0))
         for z in range(depth):
             first = ((z + margin[0]) * rows + margin[1]) * columns + margin[2]
             _fill(codes, start + z * height * width, height, width, window, cells, first, columns)
@@ -62,9 +65,9 @@ def scan(codes: Array, grids: Array, window: Window, cells: Array, found: Array)
                 _slide(cells, line, packed, wide, window.taps[2], size[2], 1)
         best = _best(cells, deep * high * wide)
         found[number, 0] = at(cells, best)
-        found[number, 1] = _peak(cells, best, high * wide, deep) - margin[0]
-        found[number, 2] = _peak(cells, best, wide, high) - margin[1]
-        found[number, 3] = _peak(cells, best, 1, wide) - margin[2]
+        for axis, (apart, length) in enumerate(((high * wide, deep), (wide, high), (1, wide))):
+            place = _peak(cells, best, apart, length)
+            found[number, 1 + axis] = window.centre[axis] + place * window.spacing[axis]
 
 
 @step
@@ -80,17 +83,17 @@ def _fill(
 ) -> None:
     """Look up one plane's cells. At its edges, and in cells of one, codes count more than once."""
     weights, half = window.weights, window.cell // 2
+    count = (width - 1) // window.cell + 1
     for y in range(0, height, window.cell):
         upper, lower = start + y * width, start + min(y + half, height - 1) * width
-        cell = first
-        for left in range(0, width, window.cell):
+        for x in range(count):
+            left = x * window.cell
             right = min(left + half, width - 1)
             a = load(weights, at(codes, upper + left) * LANES)
             b = load(weights, at(codes, upper + right) * LANES)
             c = load(weights, at(codes, lower + left) * LANES)
             d = load(weights, at(codes, lower + right) * LANES)
-            store(cells, cell * LANES, (a + b) + (c + d))
-            cell += 1
+            store(cells, (first + x) * LANES, (a + b) + (c + d))
         first += columns
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.threads import parallel_map
+from epitomic.model.axes import Shape
 from epitomic.model.checks import generator
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import require_kind, sources_for
@@ -15,7 +16,7 @@ from epitomic.model.learn import PATCH_SIDE, learn
 from epitomic.model.pages import Pages
 from epitomic.model.source import ArrayLike, Source, is_collection, require_alike
 from epitomic.progress import report
-from epitomic.tasks.retrieval.encoder import Encoder, require_indexable
+from epitomic.tasks.retrieval.encoder import Encoder, require_indexable, same_epitome
 from epitomic.tasks.retrieval.index import Index, named_apart, spans_of
 from epitomic.tasks.retrieval.items import Item, Piece
 from epitomic.tasks.retrieval.normal import Normal
@@ -23,7 +24,7 @@ from epitomic.tasks.retrieval.patches import read_frames
 
 _SIDE = {1: 1024, 2: 48, 3: 16}  # of the epitome; a larger one finds no more
 _SAMPLED_PIXELS, _SAMPLED_PAGES = 2**20, 256
-_RECOGNISED_BY = 32  # pixels along each axis
+_RECOGNISED_BY = {1: 2**16, 2: 512, 3: 64}  # pixels along each axis
 
 
 def build_index(
@@ -84,19 +85,31 @@ def encoder_for(
     """Learn whatever the model does not give, from a sample of the images."""
     if isinstance(model, Index):
         return model.encoder
-    random, ndim = generator(rng), sources[0].axes.spatial_ndim
+    random, patch = generator(rng), patch_for(sources, model)
     if model is None:
-        thinnest = np.min([source.space for source in sources], axis=0)
-        patch = tuple(np.minimum(thinnest, PATCH_SIDE) if ndim == 3 else (PATCH_SIDE,) * ndim)
-        model = learn(
-            sources, shape=_SIDE[ndim], patch_size=patch, measurement="contrast", rng=random
-        )
+        side = _SIDE[len(patch)]
+        model = learn(sources, shape=side, patch_size=patch, measurement="contrast", rng=random)
     require_indexable(model)
     for source in sources:
         source.require_patch(model.patch_size)
     return Encoder(
         model, Normal.of(_sample(Pages(sources, model.patch_size), random), model, random)
     )
+
+
+def is_made_with(encoder: Encoder, model: Epitome | Index) -> bool:
+    if isinstance(model, Index):
+        return encoder.is_same(model.encoder)
+    return same_epitome(encoder.epitome, model)
+
+
+def patch_for(sources: Sequence[Source], model: Epitome | Index | None) -> Shape:
+    """Return the size of the patches. Those of volumes are as thin as the thinnest needs."""
+    if model is not None:
+        return (model.epitome if isinstance(model, Index) else model).patch_size
+    ndim = sources[0].axes.spatial_ndim
+    depth = min(PATCH_SIDE, *(source.space[0] for source in sources))
+    return (depth, PATCH_SIDE, PATCH_SIDE) if ndim == 3 else (PATCH_SIDE,) * ndim
 
 
 def encode_all(encoder: Encoder, items: Sequence[Item], sources: Sequence[Source]) -> Index:
@@ -133,7 +146,8 @@ class Codes:
     def put(self, item: Item, piece: Piece, codes: Iterable[Array]) -> None:
         shape = item.grid(self._encoder.epitome.patch_size)
         for whole, part in zip(self.of(item), codes, strict=True):
-            whole.reshape(shape)[piece.grid] = part
+            place = whole.reshape(shape)[piece.grid]
+            place[...] = part.reshape(place.shape)
 
     def of(self, item: Item) -> list[Array]:
         """Return views of an item's positions and surprise."""
@@ -147,8 +161,9 @@ class Codes:
 def digest_of(source: Source) -> str:
     """Return a checksum of the middle of an array, by which to recognise it later."""
     frame = (slice(size // 2, size // 2 + 1) for size in source.frames)
-    starts = (max(0, size - _RECOGNISED_BY) // 2 for size in source.space)
-    middle = read_frames(source, (*frame, *(slice(at, at + _RECOGNISED_BY) for at in starts)))
+    side = _RECOGNISED_BY[len(source.space)]
+    starts = (max(0, size - side) // 2 for size in source.space)
+    middle = read_frames(source, (*frame, *(slice(at, at + side) for at in starts)))
     return f"{zlib.crc32(middle.tobytes()):08x}"
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import ceil, prod
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from epitomic.tasks.retrieval.items import SPARSEST, Item, Piece
 from epitomic.tasks.retrieval.normal import Normal
 from epitomic.tasks.retrieval.patches import every, match_frames, read_frames
 
+_VERSION = 1  # of what the codes mean, apart from the container's
 MOST_POSITIONS = 2**16 - 1  # the next number marks a missing patch
 
 # What each byte of surprise stands for: none, and then steps of 3% from 1/4 to about 400.
@@ -55,6 +57,17 @@ class Encoder:
         for axis in range(4 - ndim, 4):
             surprise = surprise.take(np.arange(positions.shape[axis]) // times, axis)
         return positions.astype(np.uint16), surprise
+
+    def to_archive(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        (header, arrays), (more, others) = self.epitome.to_archive(), self.normal.to_archive()
+        return header | more | {"codes": _VERSION}, arrays | others
+
+    @classmethod
+    def from_archive(cls, header: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        if header["codes"] != _VERSION:
+            raise InputError("Another version of napari-epitome built this index; build it again.")
+        epitome = Epitome.from_archive(header, arrays)
+        return cls(epitome, Normal.from_archive(header, arrays, epitome))
 
     def is_same(self, other: "Encoder") -> bool:
         mine, theirs = self.epitome, other.epitome

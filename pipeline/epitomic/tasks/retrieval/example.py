@@ -10,13 +10,14 @@ from scipy import ndimage
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, triple
-from epitomic.model.axes import Shape
-from epitomic.model.source import Source
+from epitomic.model.axes import Axes, Shape
+from epitomic.model.source import Region, Source
 from epitomic.tasks.retrieval.grids import Grids
 from epitomic.tasks.retrieval.index import Index
 from epitomic.tasks.retrieval.patches import match_frames, read_frames
 
 MOST_PIXELS = 2**24  # of an example that is not in the index
+_MOST_ALONG = 32  # patches that are counted along each axis of a part
 _MOST_PATCHES = 2**14  # up to which it is matched at every pixel
 
 
@@ -102,29 +103,39 @@ class Example:
         own = Part(part.box - start, part.mask)
         return cls(grids, positions.ravel(), 0, own, _is_whole(part, source.space))
 
-    def sample(self, counts: Triple) -> Array:
-        """Return (1, z, y, x) positions on a lattice over the part."""
-        return self.grids.sample(
-            self.positions, np.array([self.number]), self.part.box[None], counts
-        )
+    def lines(self, counts: Triple) -> tuple[Array, Array, Array]:
+        return self.grids.lines(np.array([self.number]), self.part.box[None], counts)
 
-    def usage(self, parts: Triple, n_codes: int) -> Array:
+    def usage(self, parts: Triple, torus: Shape) -> Array:
         """Return (part, position): the share of each part's patches there, where it is meant."""
-        each = (
-            np.ceil(self.part.size / parts / self.grids.strides[self.number])
-            .clip(1, 32)
-            .astype(int)
-        )
+        stride, n_codes = self.grids.strides[self.number], prod(torus) + 1
+        each = np.ceil(self.part.size / parts / stride).clip(1, _MOST_ALONG).astype(int)
         counts = triple(tuple(each * parts))
-        z, y, x = (np.arange(count) // step for count, step in zip(counts, each, strict=True))
-        part_of = (z[:, None, None] * parts[1] + y[:, None]) * parts[2] + x
-        slots, shares = (
-            part_of * n_codes + self.sample(counts)[0],
-            self.part.share(counts) / each.prod(),
-        )
-        return np.bincount(slots.ravel(), shares.ravel(), prod(parts) * n_codes).reshape(
-            -1, n_codes
-        )
+        z, y, x = np.ix_(*(np.arange(n) // step for n, step in zip(counts, each, strict=True)))
+        positions = self.positions[sum(np.ix_(*(line[0] for line in self.lines(counts))))]
+        slots = ((z * parts[1] + y) * parts[2] + x) * n_codes + positions
+        shares = self.part.share(counts) / each.prod()
+        usage = np.bincount(slots.ravel(), shares.ravel(), prod(parts) * n_codes)
+        usage = usage.reshape(-1, n_codes)[:, :-1].reshape(-1, *torus)
+        # The patches that a stride skips would land beside those that it takes.
+        beside = np.convolve(np.ones(stride) / stride, [1] if stride % 2 else [0.5, 0.5])
+        for axis in range(1, usage.ndim):
+            usage = ndimage.correlate1d(usage, beside, axis, mode="wrap")
+        return usage.reshape(len(usage), -1).astype(np.float32)
+
+
+def frame_of(source: Source, frame: Shape) -> Source:
+    """Return one frame of a stack, with its channels last. Nothing is read."""
+    return Source(_Frame(source, frame), Axes(len(source.space), len(source.space)))
+
+
+class _Frame:
+    def __init__(self, source: Source, frame: Shape) -> None:
+        self._source, self._frame = source, tuple(slice(at, at + 1) for at in frame)
+        self.shape, self.dtype = (*source.space, source.channels), source.array.dtype
+
+    def __getitem__(self, region: Region) -> Array:
+        return self._source.raw(self._frame + region[:-1])[(0,) * len(self._frame)]
 
 
 def _is_whole(part: Part, space: Shape) -> bool:

@@ -29,6 +29,15 @@ class Places:
         return cls(np.broadcast_to(0.0, (count, 3)), np.full(3, np.inf))
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Frames as the scan takes them."""
+
+    stride: int
+    layout: Array  # (number, start, z, y, x) for each
+    largest: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Grids:
     """Frames of (z, y, x) `spaces`, each with a code for the patches a stride apart."""
@@ -64,26 +73,31 @@ class Grids:
     def grid(self, codes: Array, number: int) -> Array:
         return codes[self.starts[number] : self.starts[number + 1]].reshape(self.shapes[number])
 
-    def sample(self, codes: Array, numbers: Array, boxes: Array, counts: Triple) -> Array:
-        """Return the codes of the patches centred nearest to a lattice over each box."""
-        flat = np.zeros((len(numbers), 1, 1, 1), np.int64)
+    def lines(self, numbers: Array, boxes: Array, counts: Triple) -> tuple[Array, Array, Array]:
+        """Return (box, point) for each axis. Their sums index the codes on a lattice in each box.
+
+        Each point takes the patch that is centred nearest.
+        """
+        shapes, strides, lines = self.shapes[numbers], self.strides[numbers, None], []
         for axis, count in enumerate(counts):
             start, stop = boxes[:, :, axis, None].swapaxes(0, 1)
-            corners = (
-                start + (stop - start) * (np.arange(count) + 0.5) / count - self.patch[axis] / 2
-            )
-            length = self.shapes[numbers, axis, None]
-            nearest = np.floor(corners / self.strides[numbers, None] + 0.5).clip(0, length - 1)
-            others = tuple(at + 1 for at in range(3) if at != axis)
-            flat = flat * length[..., None, None] + np.expand_dims(nearest.astype(int), others)
-        return codes.take(flat + self.starts[numbers, None, None, None])
+            centres = start + (stop - start) * ((np.arange(count) + 0.5) / count)
+            nearest = ((centres - self.patch[axis] / 2) / strides + 0.5).astype(np.int64)
+            apart = shapes[:, axis + 1 :].prod(1, keepdims=True)
+            lines.append(nearest.clip(0, shapes[:, axis, None] - 1) * apart)
+        return lines[0] + self.starts[numbers, None], lines[1], lines[2]
 
     @cached_property
-    def batches(self) -> list[Array]:
-        """The numbers of frames that share a stride, a few million codes at a time."""
+    def batches(self) -> list[Batch]:
+        return self.in_batches(np.arange(len(self.spaces)))
+
+    def in_batches(self, numbers: Array) -> list[Batch]:
+        """Group frames that share a stride, a few million codes at a time."""
         batches = []
-        for stride in np.unique(self.strides):
-            numbers = np.flatnonzero(self.strides == stride)
-            batch_of = self.sizes[numbers].cumsum() // CODES_AT_ONCE
-            batches += np.split(numbers, np.flatnonzero(np.diff(batch_of)) + 1)
+        for stride in np.unique(self.strides[numbers]):
+            alike = numbers[self.strides[numbers] == stride]
+            batch_of = self.sizes[alike].cumsum() // CODES_AT_ONCE
+            layout = np.column_stack([alike, self.starts[alike], self.shapes[alike]])
+            for rows in np.split(layout, np.flatnonzero(np.diff(batch_of)) + 1):
+                batches.append(Batch(int(stride), rows, rows[:, 2:].max(0)))
         return batches

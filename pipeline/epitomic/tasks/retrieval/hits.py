@@ -57,6 +57,7 @@ class Hits:
     scores: Array
     found: Array
     places: tuple[Places, ...]
+    are_unusual: bool = False  # so that pictures show the heat map
 
     @cached_property
     def order(self) -> Array:

@@ -1,7 +1,9 @@
 """The index: where each patch of a collection lands in one epitome."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
@@ -20,12 +22,10 @@ from epitomic.model.epitome import Epitome
 from epitomic.tasks.retrieval.encoder import Encoder
 from epitomic.tasks.retrieval.grids import Grids
 from epitomic.tasks.retrieval.items import SPARSEST, Item
-from epitomic.tasks.retrieval.normal import Normal
 from epitomic.tasks.retrieval.vocabulary import Vocabulary
 
 Key = int | str  # an image's number, or its label
 
-_VERSION = 1  # of the codes' meaning, apart from the container's
 _ENOUGH = 2**21  # codes, to tell how common each is
 
 
@@ -96,7 +96,8 @@ class Index:
         return self.items[at], self.items[at].frame(number - self._firsts[at])
 
     def numbers_in(self, item: Item) -> range:
-        return range(*self._firsts[self._places[item.name] :][:2])
+        at = self._places[item.name]
+        return range(self._firsts[at], self._firsts[at + 1])
 
     def label(self, number: int) -> str:
         """Return an image's name, followed by any frame as in `video[12]`."""
@@ -108,20 +109,26 @@ class Index:
         if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(self):
             return int(key)
         if isinstance(key, str):
-            for name in (key, key.rpartition("[")[0]):
-                numbers = (
-                    self.numbers_in(self.items[self._places[name]]) if name in self._places else ()
-                )
-                for number in (each for each in numbers if self.label(each) == key):
-                    return number
+            framed = re.fullmatch(r"(.*)\[(\d{1,18}(?:, ?\d{1,18})*)\]", key, re.DOTALL)
+            readings = [
+                (key, []),
+                *([(framed[1], [*map(int, framed[2].split(","))])] if framed else []),
+            ]
+            for name, frame in readings:
+                with suppress(KeyError, ValueError):
+                    at = self._places[name]
+                    frames = self.items[at].frames
+                    return int(self._firsts[at] + np.ravel_multi_index([0, *frame], (1, *frames)))
         raise InputError(
             f"The index has no image {key!r}; give a label such as {self.label(0)!r}, "
             f"or a number under {len(self)}."
         )
 
-    def spans(self) -> dict[str, slice]:
-        """Return where each item's codes are, by its name."""
-        return spans_of(self.items, self.epitome.patch_size)
+    def codes_of(self, item: Item) -> list[Array]:
+        """Return an item's positions and surprise."""
+        numbers = self.numbers_in(item)
+        span = slice(*self.grids.starts[[numbers.start, numbers.stop]])
+        return [self.positions[span], self.surprise[span]]
 
     def joined(self, other: "Index") -> "Index":
         """Return an index of these images and then another's, which was built with this one."""
@@ -150,21 +157,16 @@ class Index:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one self-contained file, atomically. `epitomic.load` reads it."""
-        (header, arrays), (more, others) = (
-            self.epitome.to_archive(),
-            self.encoder.normal.to_archive(),
-        )
+        header, arrays = self.encoder.to_archive()
         rows = [[i.name, i.frames, i.space, i.stride, i.origin] for i in self.items]
         items = np.frombuffer(json.dumps(rows, separators=(",", ":")).encode(), np.uint8)
         own = {"items": items, "positions": self.positions, "surprise": self.surprise}
-        write_archive(path, self.kind, header | more | {"index": _VERSION}, arrays | others | own)
+        write_archive(path, self.kind, header, arrays | own)
 
     @classmethod
     def from_archive(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "Index":
-        if header["index"] != _VERSION:
-            raise InputError("Another version of napari-epitome built this index; build it again.")
-        epitome = Epitome.from_archive(header, arrays)
-        encoder = Encoder(epitome, Normal.from_archive(header, arrays, epitome))
+        encoder = Encoder.from_archive(header, arrays)
+        epitome = encoder.epitome
         items = [_checked(epitome, *row) for row in json.loads(arrays["items"].tobytes())]
         spans = spans_of(items, epitome.patch_size)
         positions, surprise = arrays["positions"], arrays["surprise"]

@@ -8,18 +8,18 @@ from epitomic.tasks.retrieval.example import Example
 from epitomic.tasks.retrieval.grids import Places
 from epitomic.tasks.retrieval.hits import Hits
 from epitomic.tasks.retrieval.index import Index
-from epitomic.tasks.retrieval.lattice import Lattice, as_wholes, in_context
+from epitomic.tasks.retrieval.lattice import Lattice, as_wholes, in_context, usual
 from epitomic.tasks.retrieval.ranking import Shortlist, highest, standard
 from epitomic.tasks.retrieval.scanning import PARTS, best_boxes
 from epitomic.tasks.retrieval.vocabulary import unit
 
 _CAUTION = 2.0  # a word that the example lacks is taken to be this common in it, relative to all
-_COMPARING = 0.5  # the weight of the close comparison, against the scan's
+_COMPARING = 0.4  # the weight of the close comparison, against the scan's
 _CROWD = 64  # images, under which none can be said to be typical
-_ALIKE = 0.3  # the likeness of most finds, from which a part is taken to be in every image
+_ALIKE, _ALIKE_IF_ALIGNED = 0.4, 0.25  # of most finds, from which a part is in every image
 _TOGETHER = 0.25  # the share of finds at one place, from which images are taken to be aligned
 _CIRCLES = (0.03, 0.09, 0.18)  # the shares of the images that join the example, round by round
-_OUTSTANDING = 2.5  # standard deviations
+_GOOD, _OUTSTANDING, _A_COPY = 1.5, 2.5, 3.5  # in standard deviations
 
 
 def rank_by_example(index: Index, example: Example) -> Hits:
@@ -30,50 +30,54 @@ def rank_by_example(index: Index, example: Example) -> Hits:
     if example.is_whole:
         places = Places.whole(len(index))
     lattice = Lattice.over(example.part.size, index)
-    own = index.vocabulary.describe(example.sample(lattice.points), lattice.cells)
-    boxes = places.boxes(shortlist.numbers, index.grids.spaces)
-    found = lattice.describe(index, shortlist.numbers, boxes)
+    own = lattice.in_example(example)
+    found = lattice.in_boxes(index, shortlist.numbers, places)
     if example.is_whole:
         better = as_wholes(index, found) @ as_wholes(index, own)[0]
     else:
         meant = example.part.share(lattice.cells).reshape(-1, 1)
-        better = _among_parts(index, shortlist, places, found * meant, own * meant, meant)
+        traits = index.vocabulary.traits
+        rows = (
+            meant * a for a in (found.by_cell(traits), own.by_cell(traits), usual(index, traits))
+        )
+        better = _among_parts(index, shortlist, places, *rows)
     return Hits(index, shortlist.rescored(better), np.ones(len(index), bool), (places,))
 
 
 def _weights(index: Index, example: Example) -> Array:
     """Return (position, part): the log of how much likelier it is there than anywhere."""
-    usage = example.usage(PARTS[index.spatial_ndim], len(index.frequency)).astype(np.float32)
-    if not usage[:, :-1].any():
+    usage = example.usage(PARTS[index.spatial_ndim], index.epitome.shape)
+    if not usage.any():
         raise InputError("The example's pixels are NaN or infinite; mark some that have values.")
     words, meant = index.vocabulary.words, usage.sum(1, keepdims=True)
-    odds = usage @ words / (meant * _CAUTION * (index.frequency @ words + 1e-6))
+    odds = usage @ words[:-1] / (meant * _CAUTION * (index.frequency @ words) + 1e-9)
     weights = words @ (meant * np.log1p(odds)).T
     return np.asarray((weights - weights[:-1].min(0)).clip(0))
 
 
 def _among_parts(
-    index: Index, shortlist: Shortlist, places: Places, found: Array, own: Array, meant: Array
+    index: Index, shortlist: Shortlist, places: Places, found: Array, own: Array, anything: Array
 ) -> Array:
-    usual = np.sqrt(index.frequency @ index.vocabulary.traits) * meant
-    is_everywhere = np.median(unit(found - usual) @ unit(own - usual)[0]) > _ALIKE
+    """Return better scores for the shortlist, from (box, cell, trait) descriptions."""
+    likeness = np.median(unit(found - anything) @ unit(own - anything)[0])
     found, own = unit(found), unit(own)
     close = standard(unit(found - found.mean(0)) @ unit(own - found.mean(0))[0])
     direct = standard(shortlist.scores + _COMPARING * close)
-    if len(found) < _CROWD or not is_everywhere:
+    shared, stray = _shared_place(places, shortlist, max(index.grids.patch))
+    is_aligned = 1 - stray.mean() > _TOGETHER
+    if len(found) < _CROWD or likeness < (_ALIKE_IF_ALIGNED if is_aligned else _ALIKE):
         return direct
-    _gather(places, shortlist, max(index.grids.patch))
+    if is_aligned:  # as faces are: a poor find elsewhere is worse than a look at the usual place
+        places.centres[shortlist.numbers[stray & (shortlist.scores < _GOOD)]] = shared
     kindred = _kindred(in_context(index, shortlist.numbers, places), direct)
-    return kindred + 2 * (direct - _OUTSTANDING).clip(0) + 2 * (close - 3.5).clip(0)
+    return kindred + 2 * (direct - _OUTSTANDING).clip(0) + 2 * (close - _A_COPY).clip(0)
 
 
-def _gather(places: Places, shortlist: Shortlist, reach: int) -> None:
-    """If good finds share a place, as in aligned faces, move the poor and stray ones there."""
+def _shared_place(places: Places, shortlist: Shortlist, reach: int) -> tuple[Array, Array]:
+    """Return where the better finds lie, and which finds lie elsewhere."""
     centres = places.centres[shortlist.numbers]
-    usual = np.median(centres[shortlist.scores >= np.median(shortlist.scores)], axis=0)
-    stray = np.abs(centres - usual).max(1) >= reach
-    if 1 - stray.mean() > _TOGETHER:
-        places.centres[shortlist.numbers[stray & (shortlist.scores < 1.5)]] = usual
+    shared = np.median(centres[shortlist.scores >= np.median(shortlist.scores)], axis=0)
+    return shared, np.abs(centres - shared).max(1) >= reach
 
 
 def _kindred(rows: Array, scores: Array) -> Array:

@@ -70,8 +70,7 @@ def classify(
     lattice, numbers = Lattice.over(index.grids.largest, index), np.array(list(given))
 
     def describe(of: Index, some: Array) -> Array:
-        boxes = Places.whole(len(of)).boxes(some, of.grids.spaces)
-        return as_wholes(index, lattice.describe(of, some, boxes))
+        return as_wholes(index, lattice.in_boxes(of, some, Places.whole(len(of))))
 
     truth = np.array([names[name] for name in given.values()])
     weights, bias = _fit(describe(known, numbers), truth)

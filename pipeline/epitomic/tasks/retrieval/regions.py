@@ -19,7 +19,9 @@ MOST_REGIONS = 16
 def rank_by_regions(index: Index, regions: Any, exclude: Any, combine: Combine) -> Hits:
     wanted, unwanted = (_positions(index, each) for each in (regions, exclude))
     if not 0 < len(wanted) + len(unwanted) <= MOST_REGIONS:
-        raise InputError(f"Give from 1 to {MOST_REGIONS} regions, each a mask on the epitome.")
+        raise InputError(
+            f"Give from 1 to {MOST_REGIONS} regions; each value of a mask but 0 is one."
+        )
     counts, against = (
         np.reshape([_count(index, each) for each in group], (-1, len(index)))
         for group in (wanted, unwanted)

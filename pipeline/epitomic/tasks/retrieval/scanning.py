@@ -11,12 +11,14 @@ from epitomic.kernels.arrays import LANES, Array, Triple, flat, scratch, triple
 from epitomic.kernels.retrieval_scan import Window, add_up, room_for, scan
 from epitomic.kernels.threads import parallel_map, split
 from epitomic.progress import report
-from epitomic.tasks.retrieval.grids import CODES_AT_ONCE, Grids, Places
+from epitomic.tasks.retrieval.grids import CODES_AT_ONCE, Batch, Grids, Places
 from epitomic.tasks.retrieval.items import SPARSEST
+from epitomic.tasks.retrieval.ranking import highest
 
-Batch = TypeVar("Batch")
+Work = TypeVar("Work")
 
 PARTS: dict[int, Triple] = {1: (1, 1, 16), 2: (1, 4, 4), 3: (2, 2, 4)}  # of a box, one to a lane
+_SCREENED_CODES, _SCREENED_FRAMES = 2**23, 4096
 _BAND = 2**18  # codes; a larger frame is scanned in bands, to bound the memory
 
 
@@ -35,16 +37,23 @@ def best_boxes(grids: Grids, codes: Array, weights: Array, size: Array) -> tuple
     """Return the best score of a box in each frame, and where it lies.
 
     `weights` are (code, part). A box scores the sum, over its parts, of the average weight of the
-    patches centred there.
+    patches centred there. A large index is screened in longer steps first.
     """
     found, table = np.empty((len(grids.spaces), 4)), flat(weights / 4)
     size = np.minimum(size, grids.largest)
     slider = cache(partial(_Slider, grids, codes, table, size))
 
-    def run(numbers: Array) -> None:
-        found[numbers] = slider(int(grids.strides[numbers[0]])).best(numbers)
+    def run(coarseness: int, batch: Batch) -> None:
+        slider(batch.stride, coarseness).scan(batch, found)
 
-    _each(run, grids.batches)
+    if len(codes) < _SCREENED_CODES or len(found) < _SCREENED_FRAMES or size.max() < 4 * SPARSEST:
+        _each(partial(run, 1), grids.batches)
+    else:
+        _each(partial(run, 2), grids.batches)
+        promising = np.sort(highest(found[:, 0], max(len(found) // 32, _SCREENED_FRAMES // 2)))
+        least = found[promising, 0].min()
+        _each(partial(run, 1), grids.in_batches(promising))
+        found[promising, 0] = found[promising, 0].clip(least)
     return found[:, 0], Places(found[:, 1:], size)
 
 
@@ -58,44 +67,47 @@ def densest_boxes(grids: Grids, codes: Array, weights: Array, size: Array) -> tu
 class _Slider:
     """Scans the frames of one stride."""
 
-    def __init__(self, grids: Grids, codes: Array, table: Array, size: Array, stride: int) -> None:
-        self._grids, self._codes, ndim = grids, codes, len(grids.patch_size)
-        cell, spatial = min(2, SPARSEST // stride), np.arange(3) >= 3 - ndim
-        self._cell = np.array([1, cell, cell])
-        self._spacing = np.where(spatial, stride * self._cell, 1)
-        lanes = np.indices(PARTS[ndim]).reshape(3, LANES)
-        z, y, x = map(_taps, size, self._spacing, lanes)
-        margin = triple(tuple(-(-(np.array(grids.patch) // 2) // self._spacing)))
-        lengths = (len(z), len(y), len(x))
-        self._window = Window(table, cell, (flat(z), flat(y), flat(x)), lengths, margin)
-        self._to_centre = (grids.patch + size - np.where(spatial, stride, 1)) / 2
+    def __init__(
+        self, grids: Grids, codes: Array, table: Array, size: Array, stride: int, coarseness: int
+    ) -> None:
+        ndim, patch = len(grids.patch_size), np.array(grids.patch)
+        cell, spatial = coarseness * min(2, SPARSEST // stride), np.arange(3) >= 3 - ndim
+        self._codes, self._axis, self._cell = codes, 3 - ndim, np.array([1, cell, cell])
+        spacing = np.where(spatial, stride * self._cell, 1)
+        margin = -(-(patch // 2) // spacing)
+        z, y, x = map(_taps, size, spacing, np.indices(PARTS[ndim]).reshape(3, LANES))
+        centre = (patch + size + self._cell // 2 * stride * spatial - spacing) / 2
+        self._window = Window(
+            table,
+            cell,
+            (flat(z), flat(y), flat(x)),
+            (len(z), len(y), len(x)),
+            triple(tuple(margin)),
+            triple(tuple(spacing)),
+            tuple((centre - margin * spacing).tolist()),
+        )
 
-    def best(self, numbers: Array) -> Array:
-        layout = np.column_stack([self._grids.starts[numbers], self._grids.shapes[numbers]])
-        large = self._grids.sizes[numbers] > _BAND
-        if large.any():
-            found = np.array([self._in_bands(row) for row in layout])
+    def scan(self, batch: Batch, found: Array) -> None:
+        if batch.largest.prod() <= _BAND:
+            self._scan(batch.layout, batch.largest, found)
         else:
-            found = self._scan(layout)
-        found[:, 1:] = found[:, 1:] * self._spacing + self._to_centre
-        return found
+            for row in batch.layout:
+                found[row[0]] = self._in_bands(row)
 
-    def _scan(self, layout: Array) -> Array:
-        found, cells = np.empty((len(layout), 4)), scratch(room_for(layout[:, 1:], self._window))
-        scan(self._codes, layout, self._window, cells, found)
-        return found
+    def _scan(self, layout: Array, largest: Array, found: Array) -> None:
+        scan(self._codes, layout, self._window, scratch(room_for(largest, self._window)), found)
 
     def _in_bands(self, row: Array) -> Array:
         """Cut a frame along its first axis, with enough overlap that one band holds each box."""
-        axis = 3 - len(self._grids.patch_size)
-        length, line, cell = row[1 + axis], prod(row[2 + axis :]), self._cell[axis]
-        overlap = self._window.size[axis] * cell
+        axis = self._axis
+        length, line, cell = row[2 + axis], prod(row[3 + axis :]), self._cell[axis]
+        overlap = (self._window.size[axis] + 2) * cell
         firsts = np.arange(0, length, max(overlap, _BAND // line // cell * cell))
-        bands = np.tile(row, (len(firsts), 1))
-        bands[:, 0] += firsts * line
-        bands[:, 1 + axis] = np.minimum(np.append(firsts[1:], length) + overlap, length) - firsts
-        found = self._scan(bands)
-        found[:, 1 + axis] += firsts // cell
+        bands, found = np.tile(row, (len(firsts), 1)), np.empty((len(firsts), 4))
+        bands[:, 0], bands[:, 1] = np.arange(len(firsts)), row[1] + firsts * line
+        bands[:, 2 + axis] = np.minimum(np.append(firsts[1:], length) + overlap, length) - firsts
+        self._scan(bands, bands[:, 2:].max(0), found)
+        found[:, 1 + axis] += firsts // cell * self._window.spacing[axis]
         return np.asarray(found[found[:, 0].argmax()])
 
 
@@ -106,6 +118,6 @@ def _taps(side: int, spacing: int, parts: Array) -> Array:
     return np.asarray(overlap.clip(0) / width)
 
 
-def _each(function: Callable[[Batch], None], batches: Sequence[Batch]) -> None:
+def _each(function: Callable[[Work], None], batches: Sequence[Work]) -> None:
     for done, _ in enumerate(parallel_map(function, batches), 1):
         report("Searching", done / len(batches))

@@ -41,7 +41,7 @@ def find_unusual(index: Index) -> Hits:
     require_kind(index, ["index"])
     size = 2.0 * np.array(index.grids.patch)
     scores, places = densest_boxes(index.grids, index.surprise, SURPRISES, size)
-    return Hits(index, scores, np.ones(len(index), bool), (places,))
+    return Hits(index, scores, np.ones(len(index), bool), (places,), are_unusual=True)
 
 
 def heat_map(

@@ -5,10 +5,9 @@ from itertools import product
 from math import prod
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 
-from epitomic.kernels.arrays import Array, Triple, triple, unrolled, window_sums
+from epitomic.kernels.arrays import LANES, Array, flat, shaped, triple, unrolled, window_sums
 from epitomic.model.epitome import Epitome
 
 _WORDS, _SHARPNESS = 256, 14.0
@@ -44,20 +43,8 @@ class Vocabulary:
     def traits(self) -> Array:
         """(position, trait): the kind of window, and the edges in each half of it."""
         kinds = self._blend(self._windows, _KINDS, _KIND_SHARPNESS)
-        return _with_blank(np.hstack([_KIND_WEIGHT * kinds, self._edges()]))
-
-    def describe(self, positions: Array, cells: Triple) -> Array:
-        """Return (box, cell, trait): the root of the traits in each cell of (box, z, y, x)."""
-        count, *lattice = positions.shape
-        split = [
-            n for size, parts in zip(lattice, cells, strict=True) for n in (parts, size // parts)
-        ]
-        by_cell = positions.reshape(count, *split).transpose(0, 1, 3, 5, 2, 4, 6).ravel()
-        each = prod(split[1::2])
-        rows = np.arange(0, by_cell.size + 1, each, dtype=np.int32)
-        shares = np.full(by_cell.size, 1 / each, np.float32)
-        usage = sparse.csr_array((shares, by_cell, rows), (len(rows) - 1, len(self.traits)))
-        return np.asarray(np.sqrt(usage @ self.traits).reshape(count, prod(cells), -1))
+        traits = np.hstack([_KIND_WEIGHT * kinds, self._edges()])
+        return _with_blank(np.pad(traits, ((0, 0), (0, -traits.shape[1] % (2 * LANES)))))
 
     def _unit_windows(self) -> Array:
         step = 1
@@ -104,4 +91,5 @@ def unit(rows: Array) -> Array:
 
 
 def _with_blank(table: Array) -> Array:
-    return np.ascontiguousarray(np.pad(table, ((0, 1), (0, 0))), np.float32)
+    padded = np.pad(table, ((0, 1), (0, 0)))
+    return shaped(flat(padded), padded.shape)

@@ -1,0 +1,134 @@
+"""Showing a hit in the viewer: its slice or its file, its outline and its heat map."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from napari.layers import Layer as NapariLayer
+
+import epitomic as ep
+from epitomic.batch.index_results import Originals
+from epitomic.batch.index_sources import reopen
+from epitomic.kernels.arrays import Array
+from epitomic.model.source import ArrayLike, Source
+from epitomic.tasks.retrieval.hits import Hit, Hits
+from epitomic.tasks.retrieval.items import Item
+from epitomic.tasks.retrieval.thumbnails import COOL, HOT, OUTLINES
+from napari_epitome.job import Job
+from napari_epitome.opening import LayerData, layers_of
+from napari_epitome.overlays import over
+from napari_epitome.reading import Layer, Reading
+from napari_epitome.results import Result, members, placement, show
+
+_FILE, _OUTLINE, _HEAT = "search file", "search outline", "search heat"
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An image in the viewer. `axes` are the layer's that are the source's frames and space."""
+
+    layer: Layer
+    axes: Sequence[int]
+    source: Callable[[], Source]
+    per_pixel: Callable[[ArrayLike], ArrayLike]
+
+    @classmethod
+    def of(cls, reading: Reading) -> "Placed":
+        return cls(reading.layers[0], reading.pixel_axes, reading.source, reading.per_pixel)
+
+
+class Stage:
+    """One file is open at a time, so that browsing does not fill the viewer."""
+
+    def __init__(self, viewer: Any) -> None:
+        self._viewer = viewer
+        self._file: tuple[Item, Placed] | None = None
+        self._heated: tuple[object, ...] = ()
+
+    @property
+    def opened(self) -> list[Placed]:
+        return [self._file[1]] if self._file and self._file[1].layer in self._viewer.layers else []
+
+    def visit(
+        self, hits: Hits, hit: Hit, originals: Originals, readings: Sequence[Reading]
+    ) -> Callable[[Job], None]:
+        """Return the work of going to a hit. `readings` are the arrays of `originals`."""
+        item = hits.index.locate(hit.number)[0]
+        is_open = bool(self.opened and self._file and self._file[0] is item)
+
+        def work(job: Job) -> None:
+            if not item.file:
+                job.post(self._go, hits, hit, Placed.of(readings[originals.place_of(item)]))
+                return
+            image = reopen(item)
+            if not is_open:
+                job.post(self._open, item, Source(image.data, image.axes), layers_of([image]))
+            job.post(lambda: self._go(hits, hit, self.opened[0]))
+
+        return work
+
+    def clear(self) -> None:
+        for group in (_OUTLINE, _HEAT):
+            show(self._viewer, group, [])
+
+    def _open(self, item: Item, source: Source, layers: Sequence[LayerData]) -> None:
+        was = [each.layer.extent.world.tolist() for each in self.opened]
+        selected = list(self._viewer.layers.selection)
+        show(self._viewer, _FILE, [])
+        for at, (data, settings, kind) in enumerate(layers):
+            keywords = Result(str(at), data, settings).keywords(_FILE)
+            self._viewer.layers.insert(at, NapariLayer.create(data, keywords, kind))
+        self._viewer.layers.selection = [each for each in selected if each in self._viewer.layers]
+        layer = members(self._viewer, _FILE)["0"]
+        self._file = item, Placed(layer, range(layer.ndim), lambda: source, lambda values: values)
+        if was != [layer.extent.world.tolist()]:
+            self._viewer.fit_to_view()
+
+    def _go(self, hits: Hits, hit: Hit, placed: Placed) -> None:
+        layer, dims = placed.layer, self._viewer.dims
+        corners = np.array([_corners(placed, hit.frame, box) for box in hit.boxes])
+        middle = layer.data_to_world(corners[0].mean(0))
+        dims.set_point(range(dims.ndim - layer.ndim, dims.ndim), middle)
+        low, high = layer.corner_pixels * layer.downsample_factors[layer.data_level][: layer.ndim]
+        shown = [axis - dims.ndim + layer.ndim for axis in dims.displayed[-2:]]
+        if (
+            min(shown) >= 0
+            and not (corners[0].mean(0).clip(low, high) == corners[0].mean(0))[shown].all()
+        ):
+            self._viewer.camera.center = [middle[axis] for axis in shown]
+        self._heat(hits, placed)
+        look = {
+            "face_color": "transparent",
+            "edge_width": max(0.6, np.ptp(corners[0], axis=0).max() / 40),
+        }
+        look |= {"edge_color": np.resize(OUTLINES, len(corners)).tolist(), "opacity": 1.0}
+        settings = placement(layer) | look | {"name": "match", "shape_type": "polygon"}
+        outline = [Result("match", corners, settings, kind="shapes")] if layer.ndim > 1 else []
+        show(self._viewer, _OUTLINE, [])  # so that it comes back on top
+        show(self._viewer, _OUTLINE, outline)
+
+    def _heat(self, hits: Hits, placed: Placed) -> None:
+        """The map is lazy, so only what is looked at is computed."""
+        if not hits.are_unusual or self._heated != (hits.index, placed.layer):
+            show(self._viewer, _HEAT, [])
+        if hits.are_unusual and not members(self._viewer, _HEAT):
+            source, self._heated = placed.source(), (hits.index, placed.layer)
+            if isinstance(source.array, np.ndarray):
+                source = replace(source, array=da.asarray(source.array, name=False))
+            heat = placed.per_pixel(ep.heat_map(source, hits.index))
+            look = {"colormap": "red", "blending": "additive", "contrast_limits": (COOL, HOT)}
+            show(self._viewer, _HEAT, [over(placed.layer, "heat", heat, **look)])
+
+
+def _corners(placed: Placed, frame: Sequence[int], box: Sequence[slice]) -> Array:
+    """Return a rectangle in the layer's pixels: of a volume, through the middle of the box."""
+    corners = np.zeros((4, placed.layer.ndim))
+    flat = [*frame, *((part.start + part.stop) // 2 for part in box[:-2])]
+    corners[:, placed.axes[: len(flat)]] = flat
+    for axis, part, ends in zip(
+        placed.axes[::-1], box[::-1], ([0, 1, 1, 0], [0, 0, 1, 1]), strict=False
+    ):
+        corners[:, axis] = np.take([part.start, part.stop], ends) - 0.5
+    return corners

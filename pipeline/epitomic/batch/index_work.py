@@ -1,0 +1,183 @@
+"""Matching files for an index, a piece at a time, whichever of them fail."""
+
+import itertools
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from epitomic.batch.index_journal import Journal, Key
+from epitomic.batch.index_sources import origin_of, ref_of
+from epitomic.batch.locks import beside
+from epitomic.batch.pools import Pool
+from epitomic.batch.report import Report
+from epitomic.datasets.formats.stored import UnreadableError
+from epitomic.datasets.read import Image
+from epitomic.errors import InputError
+from epitomic.kernels.arrays import Array
+from epitomic.model.archive import read_archive, write_archive
+from epitomic.model.epitome import Epitome
+from epitomic.model.fitting import require_fit
+from epitomic.model.source import Source, require_alike
+from epitomic.progress import report as progress
+from epitomic.tasks.retrieval.building import Codes, encoder_for, is_made_with, patch_for
+from epitomic.tasks.retrieval.encoder import Encoder
+from epitomic.tasks.retrieval.index import Index, named_apart
+from epitomic.tasks.retrieval.items import Item, Piece
+
+_WATCH_SECONDS = 0.2
+_BYTES_AT_ONCE = 2**22
+
+
+class Work:
+    """The images that an index lacks. Those that fail are reported, and dropped."""
+
+    def __init__(
+        self,
+        images: Sequence[tuple[Image, str]],
+        model: Epitome | Index | None,
+        axes: str | None,
+        report: Report,
+    ) -> None:
+        """`images` come with their fingerprints."""
+        self._model, self._report = model, report
+        self._kind = f"encoder from {model.kind if model else 'nothing'}"
+        self._sources = {str(image.ref): Source(image.data, image.axes) for image, _ in images}
+        kinds = Counter((each.axes.spatial_ndim, each.channels) for each in self._sources.values())
+        kind = kinds.most_common(1)[0][0]
+        typical = [s for s in self._sources.values() if (s.axes.spatial_ndim, s.channels) == kind]
+        patch, self.items = patch_for(typical, model), dict[str, Item]()
+        for image, fingerprint in images:
+            name, source = str(image.ref), self._sources[str(image.ref)]
+            try:
+                if model is None:
+                    require_alike([typical[0], source])
+                else:
+                    require_fit(source, model)
+                origin = origin_of(image.ref, fingerprint, axes)
+                self.items[name] = Item.of(image.ref.name, source, patch, origin)
+            except InputError as error:
+                report.fail(name, error)
+
+    @contextmanager
+    def resuming(self, path: Path) -> Iterator[None]:
+        """Take up what a stopped run left beside an output, and remove that once all goes well."""
+        pieces, saved = beside(path, "pieces"), beside(path, "encoder")
+        with pieces.open("a+b") as file:
+            self._journal = Journal(file)
+            try:
+                earlier = self._saved_encoder(saved)
+                self._encoder = earlier or self._new_encoder(saved)
+                yield
+                self._journal.clear()
+            finally:
+                if not self._journal.offsets:
+                    file.close()
+                    pieces.unlink()
+                    saved.unlink(missing_ok=True)
+
+    def run(self, pool: Pool) -> None:
+        total = sum(len(self._encoder.pieces(item)) for item in self.items.values())
+        waiting, running = self._undone(), dict[Future[Any], tuple[str, Key]]()
+        encoder: Any = self._encoder  # the pool hands it to each piece, as it would a task
+        with pool.serving(encoder) as submit:
+            while True:
+                for name, key, piece in itertools.islice(
+                    waiting, max(0, pool.room() - len(running))
+                ):
+                    work = partial(_encode, self._sources[name], piece, self.items[name].stride)
+                    running[submit(work)] = name, key
+                progress(
+                    "Indexing", min(len(self._journal.offsets) / total, 0.999) if running else 1.0
+                )
+                if not running:
+                    return
+                for future in wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done:
+                    name, key = running.pop(future)
+                    try:
+                        self._journal.add(key, future.result())
+                    except InputError as error:
+                        self._drop(name, error)
+
+    def assemble(self, old: Index | None, folder: Path) -> Index:
+        """Return the old images, any changed ones renewed in place, and then the new ones."""
+        earlier = (
+            {str(ref_of(item)) if item.file else item.name: item for item in old.items}
+            if old
+            else {}
+        )
+        renewed = {
+            name: replace(item, name=earlier[name].name) if name in earlier else item
+            for name, item in self.items.items()
+        }
+        merged = earlier | renewed
+        items = named_apart(list(merged.values()))
+        codes = Codes(self._encoder, items, partial(_on_disk, folder))
+        for done, (name, item) in enumerate(zip(merged, items, strict=True)):
+            progress("Saving", done / len(items))
+            if old and name not in renewed:
+                for place, kept in zip(codes.of(item), old.codes_of(item), strict=True):
+                    place[:] = kept
+            else:
+                for key, piece in self._pieces(item):
+                    codes.put(item, piece, self._journal.read(key))
+        progress("Saving", 1.0)
+        return codes.index()
+
+    def _pieces(self, item: Item) -> Iterator[tuple[Key, Piece]]:
+        for number, piece in enumerate(self._encoder.pieces(item)):
+            yield (item.origin["fingerprint"], number), piece
+
+    def _undone(self) -> Iterator[tuple[str, Key, Piece]]:
+        for name, item in list(self.items.items()):
+            for key, piece in self._pieces(item):
+                if name in self.items and key not in self._journal.offsets:
+                    yield name, key, piece
+
+    def _saved_encoder(self, path: Path) -> Encoder | None:
+        """That of a run with the same model, which has matched some of the same images."""
+        done = {fingerprint for fingerprint, _ in self._journal.offsets}
+        if any(item.origin["fingerprint"] in done for item in self.items.values()):
+            with suppress(InputError, FileNotFoundError):
+                saved = read_archive(path, {self._kind: Encoder.from_archive})
+                return saved if self._model is None or is_made_with(saved, self._model) else None
+        return None
+
+    def _new_encoder(self, path: Path) -> Encoder:
+        """Damage shows while the sample is drawn, so little is lost by starting again."""
+        self._journal.clear()
+        while True:
+            try:
+                encoder = encoder_for([self._sources[name] for name in self.items], self._model, 0)
+            except UnreadableError as error:
+                if error.source not in self.items or len(self.items) == 1:
+                    raise
+                self._drop(error.source, error)
+            else:
+                write_archive(path, self._kind, *encoder.to_archive())
+                return encoder
+
+    def _drop(self, name: str, error: InputError) -> None:
+        self.items.pop(name, None)
+        self._report.fail(name, error)
+
+
+def _encode(source: Source, piece: Piece, stride: int, encoder: Any) -> object:
+    return encoder.encode(source, piece, stride)
+
+
+def _on_disk(folder: Path, size: int, dtype: type) -> Array:
+    """The file is filled first, so that a full disk is an error and not a crash."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        total = size * np.dtype(dtype).itemsize
+        for start in range(0, total, _BYTES_AT_ONCE):
+            file.write(bytes(min(_BYTES_AT_ONCE, total - start)))
+        file.flush()
+        return np.memmap(file, dtype, "r+", shape=size)

@@ -1,0 +1,220 @@
+"""The commands of retrieval that are no job steps. Nothing heavy is imported until one runs."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from epitomic import batch
+from epitomic.cli import flags
+from epitomic.cli.console import say, showing_progress, warn
+from epitomic.errors import InputError
+
+if TYPE_CHECKING:
+    from epitomic.tasks.retrieval.hits import Hits
+    from epitomic.tasks.retrieval.index import Index
+
+_MOST_WARNINGS = 8
+
+
+def _flag(help: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+IndexFile = Annotated[str, typer.Argument(metavar="INDEX.epitome")]
+Table = Annotated[str | None, _flag("Write a row for every image.", "PATH.csv", "--csv")]
+Sheet = Annotated[str | None, _flag("Draw the hits that are listed.", "PATH.png")]
+Top = Annotated[int, typer.Option(min=1, metavar="N", help="How many of the best to list.")]
+Bottom = Annotated[int, typer.Option(min=0, metavar="N", help="How many of the worst to list.")]
+Texts = list[str] | None
+
+
+def index(
+    inputs: flags.Inputs,
+    output: flags.ModelOutput,
+    model: Annotated[
+        str | None,
+        _flag(
+            "An epitome, or an index of good samples; else one is learned.", "PATH", "--model", "-m"
+        ),
+    ] = None,
+    add: Annotated[bool, typer.Option("--add", help="Keep the index's other images.")] = False,
+    axes: flags.Axes = None,
+    spatial_ndim: flags.SpatialNdim = None,
+    overwrite: flags.Overwrite = False,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
+) -> None:
+    """Index images for search; run it again to take in new and changed files."""
+    _reporting(
+        lambda: batch.index_files(
+            inputs,
+            output,
+            model=model,
+            add=add,
+            overwrite=overwrite,
+            axes=axes,
+            spatial_ndim=spatial_ndim,
+            workers=workers,
+            scheduler=scheduler,
+        )
+    )
+
+
+def search(
+    path: IndexFile,
+    image: Annotated[str | None, _flag("An example; video.mp4[12] is a frame.", "PATH")] = None,
+    like: Annotated[str | None, _flag("Or an indexed image, by label or path.", "LABEL")] = None,
+    part: Annotated[
+        str | None,
+        _flag(
+            "Its part: rows, then columns, as 40:58,18:46; or a mask.",
+            "BOX|PATH",
+            "--box",
+            "--mask",
+        ),
+    ] = None,
+    region: Annotated[
+        Texts, _flag("Or a box or mask on the epitome; repeat it.", "BOX|PATH")
+    ] = None,
+    any_region: Annotated[bool, typer.Option("--any", help="One region is enough.")] = False,
+    exclude: Annotated[Texts, _flag("A region that hits must not use.", "BOX|PATH")] = None,
+    good: Annotated[Texts, _flag("A hit to have more of; repeat it.", "LABEL")] = None,
+    bad: Annotated[Texts, _flag("A hit to have fewer of; repeat it.", "LABEL")] = None,
+    top: Top = 24,
+    bottom: Bottom = 0,
+    table: Table = None,
+    sheet: Sheet = None,
+    axes: flags.Axes = None,
+    overwrite: flags.Overwrite = False,
+) -> None:
+    """Rank an index's images by an example, or by regions of its epitome."""
+    import epitomic as ep
+    from epitomic.batch import index_queries as queries
+
+    if [bool(image), bool(like), bool(region or exclude)].count(True) != 1:
+        raise InputError("Give one of --image, --like and --region.")
+
+    def rank(index: "Index") -> "Hits":
+        hits = ep.search(
+            index,
+            regions=queries.masks_on(index, region) if region else None,
+            combine="or" if any_region else "and",
+            exclude=queries.masks_on(index, exclude) if exclude else None,
+            image=queries.example_from(index, image, axes) if image else None,
+            like=queries.number_in(index, like) if like else None,
+            region=None if part is None else queries.region_from(part),
+        )
+        liked, disliked = (
+            [queries.number_in(index, a) for a in each or ()] for each in (good, bad)
+        )
+        return hits.refine(good=liked, bad=disliked)
+
+    inputs = [each for each in (image, part, *(region or ()), *(exclude or ())) if each]
+    _show(path, rank, top, bottom, table, sheet, overwrite, inputs)
+
+
+def unusual(
+    path: IndexFile,
+    top: Top = 24,
+    bottom: Bottom = 0,
+    table: Table = None,
+    sheet: Sheet = None,
+    overwrite: flags.Overwrite = False,
+) -> None:
+    """Rank an index's images by their most unusual place."""
+    import epitomic as ep
+
+    _show(path, ep.find_unusual, top, bottom, table, sheet, overwrite)
+
+
+def classify(
+    path: IndexFile,
+    examples: Annotated[
+        str, typer.Argument(metavar="FOLDER", help="A subfolder of examples for each class.")
+    ],
+    table: Table = None,
+    axes: flags.Axes = None,
+    overwrite: flags.Overwrite = False,
+) -> None:
+    """Classify an index's images from a few examples of each class."""
+    from epitomic.batch.index_queries import classify_by_folders
+    from epitomic.batch.index_results import check_table
+    from epitomic.datasets.guard import local_path
+    from epitomic.tasks.retrieval.recognition import COLUMNS
+
+    if table:
+        check_table(table, COLUMNS, overwrite)
+    with showing_progress():
+        found = classify_by_folders(_open(path), examples, axes)
+    if table:
+        found.save_csv(local_path(table))
+        say(f"Wrote {table}")
+    else:
+        for number, name in enumerate(found.classes):
+            say(f"{found.index.label(number)}: {name}")
+
+
+def _reporting(run: Callable[[], Any]) -> None:
+    try:
+        with showing_progress():
+            report = run()
+    except KeyboardInterrupt:
+        warn("Stopped. The same command resumes.")
+        raise
+    for path in report.kept:
+        say(f"{path} is up to date.")
+    for path in report.written:
+        say(f"Wrote {path}")
+    if report.failures:
+        raise InputError(f"{len(report.failures)} image(s), named above, were left out.")
+
+
+def _open(path: str) -> "Index":
+    from epitomic.batch.index_queries import open_index
+    from epitomic.batch.index_sources import stale
+
+    opened = open_index(path)
+    problems = list(stale(opened))
+    for problem in problems[:_MOST_WARNINGS]:
+        warn(problem)
+    if more := problems[_MOST_WARNINGS:]:
+        warn(f"{len(more)} more files have moved or changed; they are ranked as they were.")
+    return opened
+
+
+def _show(
+    path: str,
+    rank: Callable[["Index"], "Hits"],
+    top: int,
+    bottom: int,
+    table: str | None,
+    sheet: str | None,
+    overwrite: bool,
+    inputs: Sequence[str] = (),
+) -> None:
+    from epitomic.batch.index_results import check_sheet, check_table, listed_ranks
+    from epitomic.datasets.guard import local_path
+    from epitomic.tasks.retrieval.hits import COLUMNS
+
+    if table:
+        check_table(table, COLUMNS, overwrite)
+    if sheet:
+        check_sheet(sheet, top + bottom, overwrite, inputs)
+    with showing_progress():
+        hits = rank(_open(path))
+        if sheet:
+            batch.save_sheet(hits, sheet, best=top, worst=bottom, overwrite=overwrite)
+    for place in (place for ranks in listed_ranks(hits, top, bottom) for place in ranks):
+        hit = hits[hits.order[place]]
+        boxes = " ".join(",".join(f"{a.start}:{a.stop}" for a in box) for box in hit.boxes)
+        say(f"{place + 1:>4}  {hit.score:8.3f}  {hit.label}  {boxes}")
+    if not hits.found.all():
+        say(f"{hits.found.sum()} of {len(hits)} images meet the query.")
+    if table:
+        hits.save_csv(local_path(table))
+    for written in filter(None, (table, sheet)):
+        say(f"Wrote {written}")
+
+
+COMMANDS: list[Callable[..., None]] = [index, search, unusual, classify]
