@@ -42,8 +42,8 @@ class Areas:
 
     rows: list[Area]
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write a CSV file."""
+    def save_csv(self, path: str | PathLike[str]) -> None:
+        """Write the rows, atomically."""
         write_csv(path, Area._fields, self.rows)
 
 

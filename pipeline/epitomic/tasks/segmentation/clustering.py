@@ -14,11 +14,9 @@ from epitomic.model.checks import count, generator
 from epitomic.model.options import Size
 from epitomic.model.source import ArrayLike, Source, open_sources, require_alike
 from epitomic.progress import report
-from epitomic.tasks.segmentation.evidence import anywhere
 from epitomic.tasks.segmentation.learning import model_from
 from epitomic.tasks.segmentation.model import LabelModel
 from epitomic.tasks.segmentation.options import MeasurementName, ViewOptions
-from epitomic.tasks.segmentation.pyramid import sample
 from epitomic.tasks.segmentation.strokes import deal
 from epitomic.tasks.segmentation.study import Seed, Study
 
@@ -53,10 +51,11 @@ def cluster_textures(
     study = Study(sources, [], ViewOptions(measurement, scales, smoothing, drift), rng)
     level = max(study.pools[-2:][0], min(view.level for view in study.optics.views) + 2)
     sights = [study.sights.at(place) for place in study.places]
-    points = [anywhere(sight, _POINTS // len(sights)) for sight in sights]
+    points = [sight.anywhere(_POINTS // len(sights)) for sight in sights]
     points = [each[:, np.lexsort(each[::-1])] for each in points]  # so that folds are bands
     described = zip(sights, points, strict=True)
-    looks = np.vstack([sample(study.described(s, level), at, level) for s, at in described])
+    looks = np.vstack([study.textures.at(sight, at, level) for sight, at in described])
+    looks = looks @ study.textures.steadiest(level)[:, : 2 * k - 2]
     labels = np.split(_clusters(looks.astype(float), k, generator(study.seed)), len(sights))
     tiles = zip(study.places, points, labels, strict=True)
     found = {place: np.vstack([at, own])[:, own > 0] for place, at, own in tiles}

@@ -76,7 +76,8 @@ def _refine(evidence: Evidence, table: Array) -> Array:
     """Return the likeliest fine class of each pixel, given its coarse class and where it lands."""
     coarse = evidence.strokes.classes
     weights, votes = balanced(coarse, np.ones(len(coarse)))[None], []
-    for carriers, _ in evidence.carriers.values():
+    finest = min(view.level for view in evidence.carriers)
+    for carriers in (both[0] for view, both in evidence.carriers.items() if view.level == finest):
         usage = land(carriers, coarse, weights)
         usage += _UNSURE * usage.mean()
         tags = _explain((usage / usage.sum(0)).T, table)

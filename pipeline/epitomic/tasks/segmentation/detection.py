@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -45,8 +46,10 @@ def detect(
     threshold: float = THRESHOLD,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
-) -> Detections | list[Detections]:
+) -> Any:
     """Return the peaks of one class's probability, averaged over the size of the part.
+
+    The result is `Detections`, or a list of them for a list of images.
 
     Parameters
     ----------

@@ -6,6 +6,7 @@ tiles follow them, and show how common each class is.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class Evidence:
         self.study, self.strokes = study, strokes
         automatic = study.options.measurement == "auto" and study.options.scales is None
         self._networks = (0, 1) if automatic and 0 in study.pools else ()
-        self._described = [level for level in study.pools[-2:] if study.described_at(level)]
+        self._described = [level for level in study.pools[-2:] if study.textures.views_at(level)]
         tiles = evenly(len(strokes.places), _JUDGED_TILES[study.ndim])
         chosen = self._choose(np.isin(strokes.tile, tiles))
         parts = []
@@ -44,7 +45,7 @@ class Evidence:
             parts.append(self._rows(place, "painted", strokes.points[:, strokes.tile == tile]))
             report("Matching", (tile + 1) / len(strokes.places))
         self._sights = [study.sights.at(strokes.places[tile]) for tile in tiles]
-        typical = [anywhere(sight, _TYPICAL // len(tiles)) for sight in self._sights]
+        typical = [sight.anywhere(_TYPICAL // len(tiles)) for sight in self._sights]
         for tile, points in zip(tiles, typical, strict=True):
             parts.append(self._rows(strokes.places[tile], "typical", points))
         rows = {key: _stacked([part[key] for part in parts]) for key in parts[0]}
@@ -102,9 +103,9 @@ class Evidence:
             **{view: partial(carriers, view) for view in self.study.optics.views},
             **{("shades", level): partial(shades, level) for level in self._networks},
         }
-        rows = dict(zip(jobs, parallel_map(lambda job: job(), jobs.values()), strict=True))
+        rows = dict(zip(jobs, parallel_map(call, jobs.values()), strict=True))
         for level in self._described:
-            rows["descriptors", level] = sample(self.study.described(sight, level), points, level)
+            rows["descriptors", level] = self.study.textures.at(sight, points, level)
         return rows
 
 
@@ -113,12 +114,6 @@ def land(carriers: sparse.csr_array, classes: Array, weights: Array) -> Array:
     labels = np.zeros((len(classes), len(weights), classes.max() + 1), np.float32)
     labels[np.arange(len(classes)), :, classes] = weights.T
     return np.asarray(carriers.T @ labels.reshape(len(classes), -1))
-
-
-def anywhere(sight: Sight, count: int) -> Array:
-    """Return (axis, point) pixels from all over a block."""
-    shape = np.array(sight.maps.shape[1:])[:, None]
-    return np.asarray(np.random.default_rng(0).integers(shape, size=(3, count)))
 
 
 def _stacked(parts: Sequence[Any]) -> Any:

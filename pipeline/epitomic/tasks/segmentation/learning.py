@@ -50,6 +50,7 @@ def learn_labels(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from skimage import data
     >>> image = np.hstack([data.brick()[:96, :96], data.grass()[:96, :96]])
     >>> strokes = np.zeros(image.shape, int)

@@ -59,7 +59,7 @@ class Leveller:
         if not len(patches):
             return self.summary[:2]
         own = _summary(patches)
-        stretch = (own[4] - own[3]) / np.where(high > low, high - low, np.nan)
+        stretch = np.divide(own[4] - own[3], high - low, np.ones(len(low)), where=high > low)
         candidates = [
             (own[0], own[1]),
             (mean, spread),

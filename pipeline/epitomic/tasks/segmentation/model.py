@@ -63,8 +63,9 @@ class LabelModel:
         """The type of its label images: the smallest that holds every class."""
         return np.min_scalar_type(self.classes[-1])
 
-    def name_of(self, value: int) -> str:
-        return self.names.get(value, f"class {value}")
+    def named(self, names: Names) -> "LabelModel":
+        """Return the same model with other names for its classes."""
+        return LabelModel(self.labeller, self.classes, names)
 
     def describe(self) -> list[str]:
         listed = ", ".join(f"{at} {self.names.get(at, '')}".strip() for at in self.classes)

@@ -57,6 +57,11 @@ class Sight:
         self.described: dict[int, Array] = {}  # by level, once a study has asked
         self._landings: dict[View, Landing] = {}
 
+    def anywhere(self, count: int) -> Array:
+        """Return (axis, point) pixels from all over the block."""
+        shape = np.array(self.maps.shape[1:])[:, None]
+        return np.asarray(np.random.default_rng(0).integers(shape, size=(3, count)))
+
     def landing(self, view: View) -> Landing:
         if view not in self._landings:
             self._landings[view] = Landing(view, self.maps)

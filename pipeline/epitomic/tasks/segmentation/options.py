@@ -1,7 +1,5 @@
 """The verbs and their options. Nothing heavy is imported."""
 
-
-
 from dataclasses import dataclass
 from typing import Literal
 

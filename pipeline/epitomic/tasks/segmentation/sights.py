@@ -4,15 +4,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
 from epitomic.blocks.task import Reach
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.model.source import Region, Source
-from epitomic.progress import report
-from epitomic.tasks.segmentation.geometry import Place, places_in
+from epitomic.tasks.segmentation.geometry import Place
 
 KEPT_TILES = {2: 16, 3: 6}
 
@@ -55,27 +52,7 @@ class Sights:
         self.sources, self.eyes = sources, eyes
         self.at = functools.lru_cache(KEPT_TILES[len(sources[0].space)])(look)
 
-    def probabilities(self, labeller: Labeller, image: int, region: Region) -> Array:
-        """Return (frames and space, class) for a region of an image."""
-        source, found = self.sources[image], None
-        places = places_in(source, image, region)
-        for done, place in enumerate(places, 1):
-            shares = np.moveaxis(labeller.probabilities(self.at(place)), 0, 3)
-            if found is None:
-                sizes = [part.stop - part.start for part in region]
-                found = np.empty((*sizes, shares.shape[3]), np.float32)
-            wide = place.with_halo(source)
-            shares = shares.reshape(*(part.stop - part.start for part in wide), -1)
-            shared = [
-                (max(own.start, part.start), min(own.stop, part.stop))
-                for own, part in zip(place.own(source), region, strict=True)
-            ]
-            found[_relative(shared, region)] = shares[_relative(shared, wide)]
-            report("Segmenting", done / len(places))
-        assert found is not None
-        return found
-
-
-def _relative(ends: Sequence[tuple[int, int]], region: Region) -> Region:
-    pairs = zip(ends, region, strict=True)
-    return tuple(slice(low - part.start, high - part.start) for (low, high), part in pairs)
+    def probabilities(self, labeller: Labeller, place: Place) -> Array:
+        """Return (class, z, y, x) for a tile without its halo, as `segment_proba` gives them."""
+        within = place.within(self.sources[place.image])
+        return labeller.probabilities(self.at(place))[(slice(None), *within)]

@@ -1,6 +1,5 @@
 """Epitomes of some images, learned once, with the matches of the tiles that were looked at last."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from math import log2
@@ -14,14 +13,14 @@ from epitomic.kernels.threads import parallel_map
 from epitomic.model.checks import generator, require_choice
 from epitomic.model.source import Source
 from epitomic.progress import report
-from epitomic.tasks.segmentation.descriptors import describe
 from epitomic.tasks.segmentation.geometry import Place, evenly, frame_region, geometry_of, places_in
 from epitomic.tasks.segmentation.levels import Leveller, patches_of
-from epitomic.tasks.segmentation.optics import Optics, Sight, main_components
+from epitomic.tasks.segmentation.optics import Optics, main_components
 from epitomic.tasks.segmentation.options import MeasurementName, ViewOptions
 from epitomic.tasks.segmentation.pyramid import level_for
 from epitomic.tasks.segmentation.sights import Sights
-from epitomic.tasks.segmentation.views import View, pooled
+from epitomic.tasks.segmentation.textures import Textures
+from epitomic.tasks.segmentation.views import View
 
 LEARNED_TILES = {2: 6, 3: 3}
 _OTHER_TILES = 2  # from all over the images, beside those that were asked for
@@ -47,28 +46,9 @@ class Study:
         blocks = [np.einsum("kc,czyx->kzyx", mixing, plain.at(at).maps) for at in self.places]
         self.optics: Optics = replace(plain.eyes, mixing=mixing, views=self._learn(wanted, blocks))
         self.sights = Sights(sources, self.optics)
-        self.notes: dict[tuple[Place, str], tuple[Array, dict[object, Any]]] = {}  # `Evidence`'s
-
-    @functools.cached_property
-    def descriptors(self) -> dict[View, Array]:
         sights = [self.sights.at(place) for place in self.places]
-
-        def of_view(view: View) -> Array:
-            return describe([sight.landing(view) for sight in sights], generator(self.seed))
-
-        return dict(zip(self.optics.views, parallel_map(of_view, self.optics.views), strict=True))
-
-    def described_at(self, level: int) -> list[View]:
-        """Return the views that have several patches to a cell of a level."""
-        return [view for view in self.optics.views if view.level + 1 < level]
-
-    def described(self, sight: Sight, level: int) -> Array:
-        """Return those views' descriptors, averaged at the level."""
-        if level not in sight.described:
-            views = self.described_at(level)
-            maps = [pooled(sight.landing(v), self.descriptors[v], [level])[level] for v in views]
-            sight.described[level] = np.concatenate(maps)
-        return sight.described[level]
+        self.textures = Textures(self.optics.views, sights, self.seed)
+        self.notes: dict[tuple[Place, str], tuple[Array, dict[object, Any]]] = {}  # `Evidence`'s
 
     def _with_others(self, places: Sequence[Place]) -> list[Place]:
         most = LEARNED_TILES[self.ndim]

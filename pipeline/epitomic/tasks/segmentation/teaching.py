@@ -27,7 +27,8 @@ from epitomic.tasks.segmentation.weighing import balanced, regress, weigh
 _UNSURE = 0.03  # of a position's usage counts for every class, so an untouched one abstains
 _RARE = 0.2  # of the average usage, added to each position's
 _SLIGHT = 0.01  # a voter with less weight is not worth asking
-_NETWORK_FLOOR = 0.2  # they place edges, which strokes seldom test
+_NETWORK_FLOORS = (0.3, 0.15)  # by level: they place edges, which strokes seldom test
+_STEADIEST = 12
 _RAREST = 0.01  # added to each class's share of the image
 _SUREST = 3.0  # a regression's vote is cut off here while it is judged
 _BLAS = ThreadpoolController()
@@ -88,14 +89,15 @@ def _tag(evidence: Evidence, weights: Array, view: View) -> list[Voter]:
 
 def _textures(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
     """Give each position the tags that its descriptors predict, whether or not a stroke hit it."""
-    painted, judged = evidence.descriptors[level]
-    count = len(evidence.strokes.values)
-    slopes, offsets = regress(painted, evidence.strokes.classes, weights, count)
-    votes = (judged @ slopes[:FOLDS] + offsets[:FOLDS, None]).swapaxes(0, 1).clip(-_SUREST, _SUREST)
-    views = evidence.study.described_at(level)
-    parts = zip(views, np.split(slopes[-1], len(views)), strict=True)
-    wide = {view: evidence.study.descriptors[view] @ part for view, part in parts}
-    return [Voter(level, evidence.held_out(votes), wide=wide, bias=offsets[-1])]
+    (painted, judged), textures = evidence.descriptors[level], evidence.study.textures
+    voters = []
+    for basis in (np.eye(painted.shape[1], dtype="f4"), textures.steadiest(level)[:, :_STEADIEST]):
+        slopes, offsets = regress(painted @ basis, evidence.strokes.classes, weights)
+        votes = (judged @ basis @ slopes[:FOLDS] + offsets[:FOLDS, None]).swapaxes(0, 1)
+        held_out = evidence.held_out(votes).clip(-_SUREST, _SUREST)
+        wide = textures.as_tags(basis @ slopes[-1], level)
+        voters.append(Voter(level, held_out, wide=wide, bias=offsets[-1]))
+    return voters
 
 
 def _network(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
@@ -110,7 +112,7 @@ def _network(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
 def _convene(study: Study, voters: Sequence[Voter], evidence: Evidence) -> Committee:
     votes, painted = np.stack([voter.votes.T for voter in voters]), len(evidence.classes)
     levels = np.array([voter.level for voter in voters])
-    least = np.array([_NETWORK_FLOOR if voter.network else 0.0 for voter in voters])
+    least = np.array([_NETWORK_FLOORS[each.level] if each.network else 0.0 for each in voters])
     trust = weigh(np.ascontiguousarray(votes[..., :painted]), evidence.classes, levels, least)
     if trust.max() <= _SLIGHT:  # nothing predicts anything, so all have their say
         trust[:] = 1 / len(trust)

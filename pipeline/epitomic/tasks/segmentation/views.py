@@ -20,6 +20,7 @@ from epitomic.tasks.segmentation.pyramid import blur, expand, reduce, shrunk, so
 _STRIDE = 2  # so the patches of a level lie on the cells of the next
 _SHARPNESS = 0.4  # neighbouring pixels are not independent, so posteriors are softened
 _ITERATIONS = 5
+_PIXELS_PER_POSITION = 128  # with fewer, an epitome learns its images by heart
 _SURROUND = 2  # the level that a high pass subtracts
 _FAINT = 0.02  # a local variance under this is not amplified
 
@@ -64,9 +65,10 @@ class View:
         measured = [
             _measured(each, measurement, level, (geometry.patch,) * ndim) for each in blocks
         ]
+        side = (sum(each[..., 0].size for each in measured) / _PIXELS_PER_POSITION) ** (1 / ndim)
         epitome = learn(
             [each if ndim == 3 else each[0] for each in measured],
-            shape=geometry.epitome,
+            shape=int(np.clip(side, 2 * geometry.patch, geometry.epitome)),
             patch_size=geometry.patch,
             n_iter=_ITERATIONS,
             prior="flat",

@@ -6,11 +6,12 @@ from scipy.optimize import minimize
 from epitomic.kernels.arrays import Array
 from epitomic.tasks.segmentation.network import softmax
 
-_EVENNESS = 0.15  # strokes are few, so trust is spread over all the voters that do well
-_WIDTH_COST = 0.006  # for each level: strokes seldom touch the edges that a wide vote would blur
+_EVENNESS = 0.25  # strokes are few, so trust is spread over all the voters that do well
+_ERROR_COST = 0.3  # what a poor voter adds to good ones is mostly chance
+_WIDTH_COST = 0.008  # for each level: strokes seldom touch the edges that a wide vote would blur
 _ITERATIONS = 25
 _RIDGE = 0.3
-_STEEPNESS = 4.0  # takes a regression's shares to about the scale of log-odds
+_STEEPNESS = 8.0  # takes a regression's shares to about the scale of log-odds
 
 
 def balanced(classes: Array, used: Array) -> Array:
@@ -23,7 +24,8 @@ def weigh(votes: Array, classes: Array, levels: Array, least: Array) -> Array:
     """Return weights, none under `least`, that predict best from (voter, class, point) votes."""
     weights = balanced(classes, np.ones(len(classes))).astype(np.float32)
     flat, points = votes.reshape(len(votes), -1), np.arange(len(classes))
-    cost = _WIDTH_COST * levels
+    errors = (votes.argmax(1) != classes) @ weights
+    cost = _WIDTH_COST * levels + _ERROR_COST * (errors - errors.min())
 
     def loss(trust: Array) -> tuple[float, Array]:
         shares = softmax((trust.astype(np.float32) @ flat).reshape(votes.shape[1:]), 0)
@@ -38,9 +40,9 @@ def weigh(votes: Array, classes: Array, levels: Array, least: Array) -> Array:
     return np.asarray(found.x, np.float32)
 
 
-def regress(inputs: Array, classes: Array, weights: Array, count: int) -> tuple[Array, Array]:
+def regress(inputs: Array, classes: Array, weights: Array) -> tuple[Array, Array]:
     """Return (fit, input, class) slopes and (fit, class) offsets, for (fit, point) weights."""
-    spread = np.sqrt((inputs * inputs).mean(0) - inputs.mean(0) ** 2 + 1e-6)
+    count, spread = classes.max() + 1, inputs.std(0) + 1e-3
     inputs = np.column_stack([inputs / spread, np.ones(len(inputs), np.float32)])
     weighted = inputs.T * weights[:, None].astype(np.float32)
     ridge = np.diag([*[_RIDGE] * len(spread), 1e-6])

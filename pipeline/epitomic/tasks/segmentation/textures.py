@@ -1,0 +1,70 @@
+"""The descriptors of all views, averaged over neighbourhoods: what texture a place has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import eigh
+
+from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
+from epitomic.model.checks import generator
+from epitomic.tasks.segmentation.descriptors import describe
+from epitomic.tasks.segmentation.optics import Sight
+from epitomic.tasks.segmentation.pyramid import sample
+from epitomic.tasks.segmentation.views import View, pooled
+
+_PAIRS = 2000  # of points in each tile
+_PATCHES_PER_POSITION = 24  # with fewer, descriptors say where in these images a position occurs
+_RIDGE = 0.05
+
+
+class Textures:
+    def __init__(self, views: Sequence[View], sights: Sequence[Sight], seed: int) -> None:
+        def of_view(view: View) -> Array:
+            return describe([sight.landing(view) for sight in sights], generator(seed))
+
+        def is_well_used(view: View) -> bool:
+            patches = sum(sight.landing(view).shares.shape[0] for sight in sights)
+            return bool(patches >= _PATCHES_PER_POSITION * view.positions)
+
+        finest = min(view.level for view in views)
+        views = [view for view in views if view.level == finest or is_well_used(view)]
+        self._descriptors = dict(zip(views, parallel_map(of_view, views), strict=True))
+        self._sights, self._steadiest = sights, dict[int, Array]()
+
+    def views_at(self, level: int) -> list[View]:
+        """Return the views that have several patches to a cell of a level."""
+        return [view for view in self._descriptors if view.level + 1 < level]
+
+    def at(self, sight: Sight, points: Array, level: int) -> Array:
+        """Return (point, descriptor of each of those views), averaged at the level."""
+        if level not in sight.described:
+            views = self.views_at(level)
+            maps = [pooled(sight.landing(v), self._descriptors[v], [level])[level] for v in views]
+            sight.described[level] = np.concatenate(maps)
+        return sample(sight.described[level], points, level)
+
+    def as_tags(self, slopes: Array, level: int) -> dict[View, Array]:
+        """Return the (position, class) tags whose votes are `at(...) @ slopes`."""
+        views = self.views_at(level)
+        parts = zip(views, np.split(slopes, len(views)), strict=True)
+        return {view: self._descriptors[view] @ part for view, part in parts}
+
+    def steadiest(self, level: int) -> Array:
+        """Return (descriptor, mixture): those that vary most over an image and least nearby, first.
+
+        Within a texture they are nearly constant, so a few of them tell textures apart.
+        """
+        if level not in self._steadiest:
+            here, near = map(
+                np.vstack, zip(*(self._pairs(s, level) for s in self._sights), strict=True)
+            )
+            change = np.cov((here - near).T)
+            change += (_RIDGE * change.diagonal().mean() + 1e-9) * np.eye(len(change))
+            self._steadiest[level] = eigh(np.cov(here.T), change)[1][:, ::-1].astype(np.float32)
+        return self._steadiest[level]
+
+    def _pairs(self, sight: Sight, level: int) -> tuple[Array, Array]:
+        points, reach = sight.anywhere(_PAIRS), 2 ** (level + 1)
+        moved = points + np.random.default_rng(1).integers(-reach, reach + 1, points.shape)
+        return self.at(sight, points, level), self.at(sight, moved, level)
