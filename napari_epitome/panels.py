@@ -105,7 +105,8 @@ def pictures(epitome: Epitome, values: Array, role: str, like: Sequence[Layer]) 
     like = like if raw else ()  # gradients look like no image
     if like and like[0].rgb and MODEL not in like[0].metadata:
         return [Result(role, as_colour(plane, like[0].dtype), appearance(like[0]))]
-    if raw and channels == 3 and (not like or like[0].rgb):  # a file does not name its channels
+    colours = epitome.measurement.name in ("raw", "contrast")
+    if colours and channels == 3 and (not like or like[0].rgb):  # a file does not name its channels
         return [Result(role, _stretched(plane), {"rgb": True})]
     looks = [appearance(image) for image in like]
     if channels == 1:

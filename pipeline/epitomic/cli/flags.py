@@ -8,7 +8,7 @@ import typer
 from epitomic.model.options import Option, describe
 
 
-def _flag(help: str, metavar: str, *names: str) -> Any:
+def flag(help: str, metavar: str, *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
@@ -16,26 +16,26 @@ Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT", help="Files, folders, globs or URLs of zarr.")
 ]
 Output = Annotated[
-    str, _flag("OME-Zarr; or .tif or .png, for a single image.", "PATH", "--output", "-o")
+    str, flag("OME-Zarr; or .tif or .png, for a single image.", "PATH", "--output", "-o")
 ]
-ModelOutput = Annotated[str, _flag("The .epitome file to write.", "PATH", "--output", "-o")]
-Model = Annotated[str | None, _flag("An .epitome file.", "PATH", "--model", "-m")]
+ModelOutput = Annotated[str, flag("The .epitome file to write.", "PATH", "--output", "-o")]
+Model = Annotated[str | None, flag("An .epitome file.", "PATH", "--model", "-m")]
 ModelFile = Annotated[str, typer.Argument(metavar="M.epitome")]
-Init = Annotated[str | None, _flag("An .epitome file to continue from.", "PATH")]
+Init = Annotated[str | None, flag("An .epitome file to continue from.", "PATH")]
 Mask = Annotated[
     str | None,
-    _flag("An image that is zero where pixels are left out, or a folder of one each.", "PATH"),
+    flag("An image that is zero where pixels are left out, or a folder of one each.", "PATH"),
 ]
-Axes = Annotated[str | None, _flag("Axes in the file's order, such as TCYX.", "LETTERS")]
+Axes = Annotated[str | None, flag("Axes in the file's order, such as TCYX.", "LETTERS")]
 SpatialNdim = Annotated[
-    int | None, _flag("How many axes are spatial: 2 for frames or slices, 3 for volumes.", "N")
+    int | None, flag("How many axes are spatial: 2 for frames or slices, 3 for volumes.", "N")
 ]
 Labels = Annotated[bool, typer.Option("--labels", help="Read labels: a palette gives indices.")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a different result that epitomic wrote.")
 ]
-Workers = Annotated[int | None, _flag("Use N processes of one core each, not threads.", "N")]
-Scheduler = Annotated[str | None, _flag("Use a running dask scheduler.", "ADDRESS")]
+Workers = Annotated[int | None, flag("Use N processes of one core each, not threads.", "N")]
+Scheduler = Annotated[str | None, flag("Use a running dask scheduler.", "ADDRESS")]
 
 
 def flags_for(options: type) -> list[inspect.Parameter]:
@@ -49,8 +49,8 @@ def _parameter(option: Option) -> inspect.Parameter:
     if option.is_switch:
         annotation: Any = Annotated[bool, typer.Option(help=option.help)]
     else:
-        flag = _flag(option.help + default, "|".join(option.choices) or kind)
-        annotation = Annotated[str | None, flag]
+        shown = flag(option.help + default, "|".join(option.choices) or kind)
+        annotation = Annotated[str | None, shown]
     start = option.default if option.is_switch else None
     return inspect.Parameter(
         option.name, inspect.Parameter.KEYWORD_ONLY, default=start, annotation=annotation

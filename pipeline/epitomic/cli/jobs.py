@@ -93,9 +93,14 @@ def _run(
     workers: flags.Workers = None,
     scheduler: flags.Scheduler = None,
 ) -> None:
+    reporting(lambda: batch.run_job(job, overwrite=overwrite, workers=workers, scheduler=scheduler))
+
+
+def reporting(run: Callable[[], batch.Report]) -> None:
+    """Run resumable work with progress bars, and say what came of it."""
     try:
         with showing_progress():
-            report = batch.run_job(job, overwrite=overwrite, workers=workers, scheduler=scheduler)
+            report = run()
     except KeyboardInterrupt:
         warn("Stopped. The same command resumes.")
         raise

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from skimage.exposure import rescale_intensity
 
 import epitomic as ep
 from epitomic.cli.console import say, showing_progress, warn
@@ -32,6 +33,9 @@ def write_mean(model: str, output: str, *, overwrite: bool) -> None:
 def _write(
     image: Array, epitome: ep.Epitome, output: str, overwrite: bool, provenance: dict[str, Any]
 ) -> None:
+    if epitome.measurement.name != "raw" and output.lower().endswith(".png"):
+        # Such values have a sign and no natural range, so a picture of them is stretched.
+        image = rescale_intensity(image, out_range=np.uint8)
     letters = "ZYX"[-epitome.spatial_ndim :] + "C" * (image.ndim - epitome.spatial_ndim)
     # A model does not record its images' type, so a PNG gets the one that its values suit.
     depth = None if epitome.mean.max() < 2 else np.uint8 if epitome.mean.max() < 256 else np.uint16
