@@ -45,10 +45,6 @@ class Camera:
         still = np.isclose(steps, np.eye(3)).all((1, 2), keepdims=True)
         return cls(np.where(still, np.eye(3), enlarging(steps, factors)))
 
-    @property
-    def is_fixed(self) -> bool:
-        return bool((np.isnan(self.steps) | (self.steps == np.eye(3))).all())
-
     def pace(self, shape: Triple) -> float:
         """Return how far the picture usually travels in a frame."""
         return float(np.median(np.nan_to_num([travel(step, shape) for step in self.steps])))

@@ -25,17 +25,19 @@ _OTHER_FRAMES = 3
 _EVERY_WAY = np.ones((3, 3, 3))
 
 
-def find_front(clip: Clip, camera: Camera, detail: Epitome | None, sketcher: Sketcher) -> Masks:
-    """Take all that moves if the strokes bear that out, and else follow what they choose.
+def find_front(
+    clip: Clip, camera: Camera, detail: Epitome | None, sketcher: Sketcher
+) -> tuple[Masks, bool]:
+    """Return the front, and whether it is clear: all that moves, or what the strokes choose.
 
-    With a moving camera much else may seem to move, so a stroke on the front always chooses.
+    They choose if they contradict the motion, or if the camera moves, as much else then seems to.
     """
     stroked = [time for time in range(len(clip)) if clip.strokes(time).any()]
-    movers = find_movers(clip, camera, detail)
+    movers, is_clear = find_movers(clip, camera, detail)
     agreed = all(_agrees(movers[time], clip.strokes(time)) for time in stroked)
     chosen = [time for time in stroked if (clip.strokes(time) > 0).any()]
-    if agreed and (camera.is_fixed or not chosen):
-        return movers
+    if agreed and (camera.pace(clip.shape) == 0 or not chosen):
+        return movers, is_clear
     first, editor = (chosen or stroked)[0], _Editor(clip, sketcher)
     frame, start = clip.frame(first), editor.outlined(first, movers[first])
     others = [clip.frame(time) for (time,) in spread_over([len(clip)], _OTHER_FRAMES)]
@@ -45,7 +47,7 @@ def find_front(clip: Clip, camera: Camera, detail: Epitome | None, sketcher: Ske
         for time, mask in zip(times, _followed(start, times, tracker, editor), strict=True):
             report("Following the front", time / len(clip))
             masks[time] = mask
-    return masks
+    return masks, True
 
 
 def _agrees(mask: Array, strokes: Array) -> bool:

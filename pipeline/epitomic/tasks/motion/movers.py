@@ -11,7 +11,7 @@ from epitomic.tasks.layers.cut import cut, usual_contrast
 from epitomic.tasks.motion.appearance import Landed, learn_appearance
 from epitomic.tasks.motion.camera import Camera
 from epitomic.tasks.motion.clip import Clip, Masks
-from epitomic.tasks.motion.frames import sampled, spread_over
+from epitomic.tasks.motion.frames import grown, sampled, spread_over
 from epitomic.tasks.motion.plate import Plate, spans
 from epitomic.tasks.motion.strays import find_strays, links, mismatch
 
@@ -27,9 +27,11 @@ _SMOOTHNESS = 3.0
 
 _STUDIED_FRAMES = 8
 _ROUNDS = 3
+_MOST_MISSED = 0.5  # of the front's area
 
 
-def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> Masks:
+def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> tuple[Masks, bool]:
+    """Return the front, and whether it accounts for most of what was seen to move."""
     strays, masks = find_strays(clip, camera, detail), Masks(clip.shape)
     studied = _studied(clip, strays)
     frames = [clip.frame(time) for time in studied]
@@ -54,7 +56,12 @@ def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> Masks:
             before = 2 * sampled(masks[time - 1][..., None], origins)[..., 0] - 1
             evidence += _CARRIED * np.nan_to_num(agreement) * before
         masks[time] = split(time, evidence)
-    return masks
+    return masks, _accounts_for(masks, strays)
+
+
+def _accounts_for(masks: Masks, strays: Masks) -> bool:
+    missed = sum((strays[time] & ~grown(masks[time], 3)).sum() for time in strays.times)
+    return bool(missed <= _MOST_MISSED * sum(masks[time].sum() for time in masks.times))
 
 
 def _studied(clip: Clip, strays: Masks) -> list[int]:

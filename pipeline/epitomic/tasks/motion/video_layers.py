@@ -73,7 +73,7 @@ class VideoLayersTask(Task):
         for series in np.ndindex(source.frames[1:]):
             clip = Clip(source, series, flow.palette)
             camera = Camera.of(clip)
-            masks = find_front(clip, camera, flow.epitome, self._sketcher)
+            masks, is_clear = find_front(clip, camera, flow.epitome, self._sketcher)
             sceneries[series] = Scenery(
                 source, series, camera, masks, (1, clip.shrink, clip.shrink)
             )
@@ -81,7 +81,7 @@ class VideoLayersTask(Task):
                 areas = np.array([masks[time].mean() for time in range(len(clip))])
                 fullest = int(areas.argmax())
                 model = self._sketcher.learn(clip.overview(fullest), masks[fullest][0]).model
-                note = "" if _is_steady(areas) else WEAK
+                note = "" if is_clear and _is_steady(areas) else WEAK
         return VideoState(model, note, flow.palette, sceneries)
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
