@@ -21,6 +21,7 @@ from epitomic.tasks.segmentation.weighing import balanced
 
 Shares = Mapping[int, Mapping[int, float]] | str | None
 
+_PER_TILE = 4096  # pixels of one coarse class
 _ROUNDS = 20
 _OWN_SHARE = 0.9  # of a tile belongs to its class, unless the user says otherwise
 _UNSURE = 0.02  # of the average usage counts for every coarse class at each position
@@ -60,7 +61,7 @@ def learn_coarse_labels(
     if not (is_collection(each) or np.ndim(each)) or len(each) != len(sources):
         raise InputError(f"There are {len(sources)} images; give a list of as many labels.")
     sources = with_marks(sources, list(map(_stretched, each, sources)))
-    coarse = find_strokes(sources)
+    coarse = find_strokes(sources, _PER_TILE)
     values, table = _table(shares, coarse.values.tolist())
     options = ViewOptions(measurement, scales, smoothing, drift)
     study = Study(sources, coarse.richest_first, options, rng)
@@ -77,11 +78,11 @@ def _refine(evidence: Evidence, table: Array) -> Array:
     coarse = evidence.strokes.classes
     weights, votes = balanced(coarse, np.ones(len(coarse)))[None], []
     finest = min(view.level for view in evidence.carriers)
-    for carriers in (both[0] for view, both in evidence.carriers.items() if view.level == finest):
+    for carriers in (each for view, each in evidence.carriers.items() if view.level == finest):
         usage = land(carriers, coarse, weights)
         usage += _UNSURE * usage.mean()
         tags = _explain((usage / usage.sum(0)).T, table)
-        votes.append(carriers @ np.log((tags + _DOUBT) / (table.mean(0) + _DOUBT)))
+        votes.append(carriers[: len(coarse)] @ np.log((tags + _DOUBT) / (table.mean(0) + _DOUBT)))
     return np.asarray((table[coarse] * np.exp(_AGREEMENT * np.mean(votes, axis=0))).argmax(1))
 
 

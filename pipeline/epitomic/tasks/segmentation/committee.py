@@ -15,7 +15,7 @@ from epitomic.tasks.segmentation.geometry import geometry_of
 from epitomic.tasks.segmentation.network import Network, softmax
 from epitomic.tasks.segmentation.optics import Optics, Sight
 from epitomic.tasks.segmentation.pyramid import follow_edges, reduce
-from epitomic.tasks.segmentation.views import Landing, View, collapse
+from epitomic.tasks.segmentation.views import Landing, View, collapse, pooled
 
 _EDGE_LEVEL = 2
 _EDGE_WEIGHT = 2.0  # of the probabilities that follow edges, beside the plain ones
@@ -38,8 +38,10 @@ class Tags:
     def votes(self, landing: Landing) -> list[tuple[int, Array]]:
         own = landing.view.level
         votes = [] if self.fine is None else [(own, landing.read_pixels(self.fine))]
-        for level, tags in self.wide.items():
-            votes.append((level, reduce(landing.read_patches(tags), level - own - 1)))
+        if self.wide:
+            maps = pooled(landing, np.hstack([*self.wide.values()]), [own + 2])[own + 2]
+            parts = zip(self.wide, np.split(maps, len(self.wide)), strict=True)
+            votes += [(level, reduce(part, level - own - 2)) for level, part in parts]
         return votes
 
 

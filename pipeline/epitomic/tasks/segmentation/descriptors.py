@@ -17,7 +17,7 @@ from epitomic.tasks.segmentation.views import Landing
 COUNT = 12
 _SPARE = 6  # further modes, which speed up the convergence of the first
 _ROUNDS = 5
-_CELL = {2: (6, 4, 2), 3: (3, 2, 2)}  # patches along a cell's side, by the view's level
+_CELL = {2: (3, 2, 1), 3: (2, 1, 1)}  # cells of a landing along a side, by the view's level
 _RARE = 0.3  # of the average usage, added to each position's so that rare ones are not loud
 
 
@@ -48,8 +48,8 @@ def describe(landings: Sequence[Landing], rng: np.random.Generator) -> Array:
 def _cells(landing: Landing) -> tuple[sparse.csr_array, tuple[int, ...]]:
     """Return how much each cell of a coarse grid uses each position, and that grid."""
     side = _CELL[landing.view.epitome.spatial_ndim][min(landing.view.level, 2)]
-    grid = tuple(-(-size // side) for size in landing.grid)
-    cell = np.ravel_multi_index(tuple(np.indices(landing.grid) // side), grid).ravel()
+    grid = tuple(-(-size // side) for size in landing.cells)
+    cell = np.ravel_multi_index(tuple(np.indices(landing.cells) // side), grid).ravel()
     members = sparse.csr_array((np.ones(cell.size, np.float32), (cell, np.arange(cell.size))))
     return members @ landing.shares, grid
 

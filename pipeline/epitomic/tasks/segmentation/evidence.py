@@ -18,50 +18,54 @@ from epitomic.progress import report
 from epitomic.tasks.segmentation.geometry import Place, evenly
 from epitomic.tasks.segmentation.optics import Sight
 from epitomic.tasks.segmentation.pyramid import sample
-from epitomic.tasks.segmentation.strokes import FOLDS, Strokes, thinned
+from epitomic.tasks.segmentation.strokes import FOLDS, Strokes, spaced
 from epitomic.tasks.segmentation.study import Study
 from epitomic.tasks.segmentation.views import View, pooled
 
-_JUDGED = 1200
+_JUDGED = 900
 _FEWEST_JUDGED = 32  # of each class
 _JUDGED_TILES = {2: 6, 3: 3}
-_TYPICAL = 600
+_TYPICAL = 480
 
 Rows = dict[object, Any]  # for each view and each kind of input, a row for each point
 
 
 class Evidence:
-    """`shades` and `descriptors` give for each level the values at painted and at judged pixels."""
+    """`carriers`, `shades` and `descriptors` have a row for each painted, then each typical pixel.
+
+    `judged` are some of those rows; the painted ones among them come first, and have `classes`.
+    """
 
     def __init__(self, study: Study, strokes: Strokes) -> None:
         self.study, self.strokes = study, strokes
         automatic = study.options.measurement == "auto" and study.options.scales is None
         self._networks = (0, 1) if automatic and 0 in study.pools else ()
         self._described = [level for level in study.pools[-2:] if study.textures.views_at(level)]
-        tiles = evenly(len(strokes.places), _JUDGED_TILES[study.ndim])
-        chosen = self._choose(np.isin(strokes.tile, tiles))
         parts = []
         for tile, place in enumerate(strokes.places):
             parts.append(self._rows(place, "painted", strokes.points[:, strokes.tile == tile]))
             report("Matching", (tile + 1) / len(strokes.places))
+        tiles = evenly(len(strokes.places), _JUDGED_TILES[study.ndim])
         self._sights = [study.sights.at(strokes.places[tile]) for tile in tiles]
         typical = [sight.anywhere(_TYPICAL // len(tiles)) for sight in self._sights]
         for tile, points in zip(tiles, typical, strict=True):
             parts.append(self._rows(strokes.places[tile], "typical", points))
         rows = {key: _stacked([part[key] for part in parts]) for key in parts[0]}
+        self.carriers = {view: rows[view] for view in study.optics.views}
+        self.shades = {level: rows["shades", level] for level in self._networks}
+        self.descriptors = {level: rows["descriptors", level] for level in self._described}
+        self._choose_judged(tiles, typical)
 
-        painted, others = len(strokes.classes), np.arange(_TYPICAL // len(tiles) * len(tiles))
-        judged = np.concatenate([chosen, painted + others])
+    def _choose_judged(self, tiles: list[int], typical: list[Array]) -> None:
+        strokes, each = self.strokes, typical[0].shape[1]
+        allowed, others = np.flatnonzero(np.isin(strokes.tile, tiles)), np.arange(each * len(tiles))
+        most = max(_FEWEST_JUDGED, _JUDGED // len(strokes.values))
+        chosen = allowed[spaced(strokes.classes[allowed], most)]
+        self.judged = np.concatenate([chosen, len(strokes.classes) + others])
         self.classes = strokes.classes[chosen]
         self._folds = np.concatenate([strokes.folds[chosen], others % FOLDS])
         self._points = np.hstack([strokes.points[:, chosen], *typical])
-        self._tiles = np.concatenate(
-            [np.searchsorted(tiles, strokes.tile[chosen]), others // typical[0].shape[1]]
-        )
-        both = {key: (each[:painted], each[judged]) for key, each in rows.items()}
-        self.carriers = {view: both[view] for view in study.optics.views}
-        self.shades = {level: both["shades", level] for level in self._networks}
-        self.descriptors = {level: both["descriptors", level] for level in self._described}
+        self._tiles = np.concatenate([np.searchsorted(tiles, strokes.tile[chosen]), others // each])
 
     def pooled(self, view: View, tags: Array) -> dict[int, Array]:
         """Return (position, value) tags at the judged pixels, averaged at each level."""
@@ -77,12 +81,6 @@ class Evidence:
         """From every fold's votes on the judged pixels, take those of each pixel's own fold."""
         votes = votes.reshape(len(votes), FOLDS, -1)
         return np.asarray(votes[np.arange(len(votes)), self._folds])
-
-    def _choose(self, allowed: Array) -> Array:
-        classes, count = self.strokes.classes, len(self.strokes.values)
-        most = max(_FEWEST_JUDGED, _JUDGED // count)
-        members = (np.flatnonzero(allowed & (classes == number)) for number in range(count))
-        return np.sort(np.concatenate([thinned(each, most) for each in members]))
 
     def _rows(self, place: Place, role: str, points: Array) -> Rows:
         """A tile whose points are as they were last time need not be looked at again."""
@@ -110,10 +108,10 @@ class Evidence:
 
 
 def land(carriers: sparse.csr_array, classes: Array, weights: Array) -> Array:
-    """Write points of (fit, point) weights on an epitome: return (pixel, fit and class)."""
-    labels = np.zeros((len(classes), len(weights), classes.max() + 1), np.float32)
+    """Write the first points, of (fit, point) weights, on an epitome: return (pixel, fit and class)."""
+    labels = np.zeros((carriers.shape[0], len(weights), classes.max() + 1), np.float32)
     labels[np.arange(len(classes)), :, classes] = weights.T
-    return np.asarray(carriers.T @ labels.reshape(len(classes), -1))
+    return np.asarray(carriers.T @ labels.reshape(len(labels), -1))
 
 
 def _stacked(parts: Sequence[Any]) -> Any:

@@ -1,19 +1,20 @@
-"""A network with one small hidden layer, trained for every held-out fold at once."""
+"""A network with one small hidden layer."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array
+from epitomic.kernels.arrays import LANES, Array, flat, scratch, shaped
+from epitomic.kernels.segment_network import Lesson, Pupil, descend
 
-HIDDEN = 24
+HIDDEN = LANES - 1
 _STEPS = 80
-_BATCH = 96
-_RATE = 0.04
-_DECAY = 1e-3
+_BATCH = 64
+_NOISE_ROWS = 509
 _NOISE = 0.45  # in spreads of each input: the pixels of a stroke are too alike to learn from bare
-_DOUBT = 0.03  # added to each probability, so that no network can overrule the epitomes
-_COLUMNS = 128  # products this small stay in the cache, and on one of BLAS's threads
+_SUREST = 3.5  # log-odds stop here, so that no network can overrule the epitomes
+_COLUMNS = 256  # products this small stay in the cache, and on one of BLAS's threads
+_AT_ONCE = 32 * _COLUMNS
 
 
 def softmax(scores: Array, axis: int) -> Array:
@@ -31,19 +32,20 @@ class Network:
     second: Array  # (class, hidden + 1)
 
     def scores(self, inputs: Array) -> Array:
-        """Return (..., class, point) log-probabilities for (..., input, point) values."""
+        """Return (..., class, point) log-odds for (..., input, point) values."""
         hidden = self.first[..., :-1] @ inputs
         hidden += self.first[..., -1:]
         logits = self.second[..., :-1] @ np.maximum(hidden, 0, out=hidden) + self.second[..., -1:]
-        return np.asarray(np.log(softmax(logits, -2) + _DOUBT))
+        logits -= logits.max(-2, keepdims=True)
+        return np.asarray(np.maximum(logits, -_SUREST, out=logits))
 
     def map(self, maps: Array) -> Array:
         """Return the scores of (input, z, y, x) maps."""
         inputs = maps.reshape(len(maps), -1)
         scores = np.empty((len(self.second), inputs.shape[1]), np.float32)
         whole = inputs.shape[1] // _COLUMNS * _COLUMNS
-        for start in range(0, whole, _COLUMNS**2):
-            part = slice(start, min(whole, start + _COLUMNS**2))
+        for start in range(0, whole, _AT_ONCE):
+            part = slice(start, min(whole, start + _AT_ONCE))
             batches = inputs[:, part].reshape(len(maps), -1, _COLUMNS).swapaxes(0, 1)
             scores[:, part] = self.scores(batches).swapaxes(0, 1).reshape(len(scores), -1)
         scores[:, whole:] = self.scores(inputs[:, whole:])
@@ -58,35 +60,23 @@ def train(
     `typical` inputs, from all over the image, give each input's spread.
     """
     centre, spread = typical.mean(0), typical.std(0) + 1e-3
-    inputs = np.column_stack([(inputs - centre) / spread, np.ones(len(inputs), np.float32)])
-    targets = np.eye(classes.max() + 1, dtype=np.float32)[classes]
-    draws = np.stack([rng.choice(len(row), (_STEPS, _BATCH), p=row) for row in weights], axis=1)
-    noise = rng.standard_normal((_STEPS * 8 + _BATCH, inputs.shape[1]), np.float32) * _NOISE
+    standard = np.column_stack([(inputs - centre) / spread, np.ones(len(inputs))])
+    width, count = standard.shape[1], classes.max() + 1
+    noise = rng.standard_normal((_NOISE_ROWS, width), np.float32) * _NOISE
     noise[:, -1] = 0
-    start = rng.standard_normal((HIDDEN + 1, inputs.shape[1]), np.float32) / len(centre) ** 0.5
-    first = np.stack([start] * len(weights))
-    second = np.zeros((len(weights), targets.shape[1], HIDDEN + 1), np.float32)
-    moments = [np.zeros((2, *layer.shape), np.float32) for layer in (first, second)]
-    for step, drawn in enumerate(draws, 1):
-        batch = inputs.take(drawn, axis=0) + noise[step * 8 :][:_BATCH]
-        slopes = _slopes(first, second, batch, targets.take(drawn, axis=0).swapaxes(1, 2))
-        for layer, slope, moment in zip((first, second), slopes, moments, strict=True):
-            _descend(layer, slope + _DECAY * layer, moment, step)
-    first = first[:, :HIDDEN]
+    start, fits = np.zeros((width + count, LANES)), []
+    start[:width] = rng.standard_normal((width, LANES)) / width**0.5
+    values, is_bias = flat(standard), flat(np.arange(LANES) == HIDDEN)
+    tickets = (np.arange(_STEPS * _BATCH) + 0.5) / (_STEPS * _BATCH)
+    order = rng.permutation(len(tickets)).reshape(_STEPS, _BATCH)
+    for row in weights:
+        draws = np.searchsorted(row.cumsum(), tickets)[order]
+        slopes, momentum, energy = (scratch(start.size) for _ in range(3))
+        in_hand, odds = np.zeros(width, np.float32), np.zeros(count, np.float32)
+        pupil = Pupil(flat(start), slopes, momentum, energy, in_hand, odds)
+        descend(Lesson(values, classes, noise, draws, is_bias), pupil)
+        fits.append(shaped(pupil.weights, start.shape))
+    first = np.ascontiguousarray(np.array(fits)[:, :width, :HIDDEN].swapaxes(1, 2))
     first[..., :-1] /= spread
     first[..., -1] -= first[..., :-1] @ centre
-    return Network(first, second)
-
-
-def _slopes(first: Array, second: Array, batch: Array, targets: Array) -> tuple[Array, Array]:
-    hidden = np.maximum(first @ batch.swapaxes(1, 2), 0)
-    hidden[:, -1] = 1
-    errors = (softmax(second @ hidden, 1) - targets) / _BATCH
-    return (second.swapaxes(1, 2) @ errors * (hidden > 0)) @ batch, errors @ hidden.swapaxes(1, 2)
-
-
-def _descend(layer: Array, slope: Array, moments: Array, step: int) -> None:
-    moments[0] += 0.1 * (slope - moments[0])
-    moments[1] += 0.01 * (slope * slope - moments[1])
-    rate = _RATE * (1 - step / (_STEPS + 1)) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-    layer -= rate * moments[0] / (np.sqrt(moments[1]) + 1e-7)
+    return Network(first, np.array(fits)[:, width:])

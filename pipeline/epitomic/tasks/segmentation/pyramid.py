@@ -70,14 +70,16 @@ def soften(maps: Array) -> Array:
 
 def sample(maps: Array, points: Array, level: int) -> Array:
     """Interpolate (value, z, y, x) maps of a level at (axis, point) pixels: (point, value)."""
-    last = np.array(maps.shape[1:])[:, None] - 1
-    at = ((points + 0.5) / 2**level - 0.5).clip(0, last)
-    low, values = at.astype(int), np.zeros((len(maps), points.shape[1]), np.float32)
-    for corner in product(*(range(1 + bool(level and size)) for size in last[:, 0])):
-        z, y, x = np.minimum(low + np.array(corner)[:, None], last)
-        share = np.where(np.array(corner)[:, None], at - low, 1 - at + low).prod(0)
-        values += maps[:, z, y, x] * share.astype(np.float32)
-    return values.T
+    index, shares = np.zeros((1, points.shape[1]), int), np.ones((1, points.shape[1]), np.float32)
+    for size, along in zip(maps.shape[1:], points, strict=True):
+        at = np.clip((along + 0.5) / 2**level - 0.5, 0, size - 1)
+        index = index * size + at.astype(int)
+        if level and size > 1:
+            past = (at % 1).astype(np.float32)
+            index = np.concatenate([index, index + (past > 0)])
+            shares = np.concatenate([shares * (1 - past), shares * past])
+    corners = maps.reshape(len(maps), -1).take(index, axis=1)
+    return np.asarray(np.einsum("vcp,cp->vp", corners, shares).T)
 
 
 def filled(maps: Array) -> Array:

@@ -116,7 +116,7 @@ def _tags(view: View, arrays: Arrays, prefix: str, classes: int) -> Tags:
     def read(name: str) -> Array:
         return _checked(arrays, prefix + name, (view.positions, classes))
 
-    pools = [at for at in geometry_of(view.epitome.spatial_ndim).pools if at > view.level]
+    pools = [at for at in geometry_of(view.epitome.spatial_ndim).pools if at > view.level + 1]
     wide = {level: read(f"wide{level}") for level in pools if f"{prefix}wide{level}" in arrays}
     return Tags(read("fine") if f"{prefix}fine" in arrays else None, wide)
 

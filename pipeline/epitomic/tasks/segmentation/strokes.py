@@ -16,7 +16,7 @@ FOLDS = 4
 MOST_CLASSES = 256
 MOST_TILES = 256
 LARGEST_LABEL = 2**32 - 1
-_PER_TILE = 4096  # pixels of one class
+_PER_TILE = 768  # pixels of one class
 _PER_CLASS = 8192
 _FEWEST = 256  # for each class, where there are many
 _IN_ALL = 2**15
@@ -62,12 +62,12 @@ def require_few(values: Sized) -> None:
         )
 
 
-def find_strokes(sources: Sequence[Source]) -> Strokes:
+def find_strokes(sources: Sequence[Source], per_tile: int = _PER_TILE) -> Strokes:
     """Return an even sample of each class's pixels, or refuse labels that cannot teach."""
     require_alike(sources)
     found, first_with = {}, dict[int, Place]()
     candidates = [place for i, each in enumerate(sources) for place in marked_places(each, i)]
-    most = int(np.clip(_HELD // max(1, len(candidates)), _FEWEST, _PER_TILE))
+    most = int(np.clip(_HELD // max(1, len(candidates)), _FEWEST, per_tile))
     for done, place in enumerate(candidates, 1):
         painted = _painted(sources[place.image], place, most)
         if painted.size:
@@ -97,6 +97,12 @@ def deal(found: Mapping[Place, Array]) -> Strokes:
     used, tile = np.unique(tile[kept], return_inverse=True)
     places = [place for number, place in enumerate(found) if number in used]
     return Strokes(values, places, tile, pixels[:3, kept], classes[kept], folds[kept])
+
+
+def spaced(classes: Array, most: int) -> Array:
+    """Return the indices of at most `most` points of each class, evenly along its strokes."""
+    members = (np.flatnonzero(classes == number) for number in range(classes.max() + 1))
+    return np.sort(np.concatenate([each[evenly(len(each), most)] for each in members]))
 
 
 def thinned(items: Array, most: int) -> Array:

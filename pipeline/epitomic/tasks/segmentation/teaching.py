@@ -19,16 +19,17 @@ from epitomic.progress import report
 from epitomic.tasks.segmentation.committee import Committee, Tags
 from epitomic.tasks.segmentation.evidence import Evidence, land
 from epitomic.tasks.segmentation.network import Network, softmax, train
-from epitomic.tasks.segmentation.strokes import FOLDS, Strokes
+from epitomic.tasks.segmentation.strokes import FOLDS, Strokes, spaced
 from epitomic.tasks.segmentation.study import Study
 from epitomic.tasks.segmentation.views import View, window_means
 from epitomic.tasks.segmentation.weighing import balanced, regress, weigh
 
 _UNSURE = 0.03  # of a position's usage counts for every class, so an untouched one abstains
 _RARE = 0.2  # of the average usage, added to each position's
-_SLIGHT = 0.01  # a voter with less weight is not worth asking
+_SLIGHT = 0.025  # a voter with less weight is not worth asking
 _NETWORK_FLOORS = (0.3, 0.15)  # by level: they place edges, which strokes seldom test
 _STEADIEST = 12
+_SMOOTH_POINTS = 128  # of each class are plenty, since descriptors change slowly
 _RAREST = 0.01  # added to each class's share of the image
 _SUREST = 3.0  # a regression's vote is cut off here while it is judged
 _BLAS = ThreadpoolController()
@@ -69,8 +70,8 @@ def _with_every_class(classes: Array, used: Array) -> Array:
 def _tag(evidence: Evidence, weights: Array, view: View) -> list[Voter]:
     """Carry the strokes to the epitome through the matches: labels are channels of the M-step."""
     classes, count = evidence.strokes.classes, len(evidence.strokes.values)
-    painted, judged = evidence.carriers[view]
-    landed = land(painted, classes, weights) * count
+    carriers = evidence.carriers[view]
+    landed = land(carriers, classes, weights) * count
     usage = window_means(view, view.epitome.usage.reshape(-1, 1), covering=True)
     odds = np.log(landed + _UNSURE * (usage + _RARE * usage.mean())).astype(np.float32)
     odds = odds.reshape(view.positions, len(weights), count)
@@ -82,17 +83,20 @@ def _tag(evidence: Evidence, weights: Array, view: View) -> list[Voter]:
         for level, votes in pooled.items()
     ]
     if 0 in evidence.study.pools or not voters:
-        votes = judged @ odds[:, :FOLDS].reshape(view.positions, -1)
+        votes = (carriers @ odds[:, :FOLDS].reshape(view.positions, -1))[evidence.judged]
         voters.append(Voter(view.level, evidence.held_out(votes), fine={view: odds[:, -1]}))
     return voters
 
 
 def _textures(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
     """Give each position the tags that its descriptors predict, whether or not a stroke hit it."""
-    (painted, judged), textures = evidence.descriptors[level], evidence.study.textures
-    voters = []
+    painted, textures = evidence.descriptors[level], evidence.study.textures
+    judged = painted[evidence.judged]
+    classes, voters = evidence.strokes.classes, []
+    some = spaced(classes, _SMOOTH_POINTS)
+    weights = np.stack([_with_every_class(classes[some], row[some] > 0) for row in weights])
     for basis in (np.eye(painted.shape[1], dtype="f4"), textures.steadiest(level)[:, :_STEADIEST]):
-        slopes, offsets = regress(painted @ basis, evidence.strokes.classes, weights)
+        slopes, offsets = regress(painted[some] @ basis, classes[some], weights)
         votes = (judged @ basis @ slopes[:FOLDS] + offsets[:FOLDS, None]).swapaxes(0, 1)
         held_out = evidence.held_out(votes).clip(-_SUREST, _SUREST)
         wide = textures.as_tags(basis @ slopes[-1], level)
@@ -101,9 +105,10 @@ def _textures(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
 
 
 def _network(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
-    painted, judged = evidence.shades[level]
-    typical, rng = judged[len(evidence.classes) :], generator(evidence.study.seed)
-    fits = train(painted, evidence.strokes.classes, weights, typical, rng)
+    shades, classes = evidence.shades[level], evidence.strokes.classes
+    painted, typical = np.split(shades, [len(classes)])
+    fits = train(painted, classes, weights, typical, generator(evidence.study.seed))
+    judged = shades[evidence.judged]
     votes = Network(fits.first[:FOLDS], fits.second[:FOLDS]).scores(judged.T).transpose(2, 0, 1)
     network = Network(fits.first[-1], fits.second[-1])
     return [Voter(level, evidence.held_out(votes), network=network)]

@@ -1,6 +1,7 @@
 """The descriptors of all views, averaged over neighbourhoods: what texture a place has."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 from scipy.linalg import eigh
@@ -10,11 +11,11 @@ from epitomic.kernels.threads import parallel_map
 from epitomic.model.checks import generator
 from epitomic.tasks.segmentation.descriptors import describe
 from epitomic.tasks.segmentation.optics import Sight
-from epitomic.tasks.segmentation.pyramid import sample
+from epitomic.tasks.segmentation.pyramid import sample, shrunk
 from epitomic.tasks.segmentation.views import View, pooled
 
 _PAIRS = 2000  # of points in each tile
-_PATCHES_PER_POSITION = 24  # with fewer, descriptors say where in these images a position occurs
+_PIXELS_PER_POSITION = 96  # with fewer, descriptors say where in these images a position occurs
 _RIDGE = 0.05
 
 
@@ -24,8 +25,8 @@ class Textures:
             return describe([sight.landing(view) for sight in sights], generator(seed))
 
         def is_well_used(view: View) -> bool:
-            patches = sum(sight.landing(view).shares.shape[0] for sight in sights)
-            return bool(patches >= _PATCHES_PER_POSITION * view.positions)
+            pixels = sum(prod(shrunk(sight.maps.shape, view.level)) for sight in sights)
+            return pixels >= _PIXELS_PER_POSITION * view.positions
 
         finest = min(view.level for view in views)
         views = [view for view in views if view.level == finest or is_well_used(view)]

@@ -107,22 +107,35 @@ class Landing:
         block = matcher.prepare(_measured(maps, view.measurement, view.level, patch))
         self._matches = matcher.match(block, self._stride, QUICK)
         self._matches.tiles.values = np.empty(0, np.float32)  # reading needs no pixels
-        self.grid = self._matches.tiles.shape[1:]
+        self._grid = self._matches.tiles.shape[1:]
+        self._posterior = self._matches.posterior(_SHARPNESS)
+        self.cells = shrunk(self._grid, 1)
 
     @cached_property
     def shares(self) -> sparse.csr_array:
-        """The posterior, as (patch, position). Every transform of a position covers one window."""
-        posterior = self._matches.posterior(_SHARPNESS)
-        return _rows(posterior, self._matches.ranking.mappings % self.view.positions, self.view)
+        """How much each of `cells`, two levels above the view's, uses each position.
 
-    def read_patches(self, tags: Array) -> Array:
-        """Return (position, value) tags as (value, z, y, x) maps, one level above the view's."""
-        return np.ascontiguousarray((self.shares @ tags).T).reshape(-1, *self.grid)
+        Every transform of a position covers the same window, so they count as one.
+        """
+        sides = [min(2, size) for size in self._grid]
+        patches = np.arange(prod(self._grid)).reshape(self._grid)
+        patches = np.pad(
+            patches, [(0, size % by) for size, by in zip(self._grid, sides, strict=True)], "edge"
+        )
+        patches = patches.reshape(np.ravel([self.cells, sides], "F")).transpose(0, 2, 4, 1, 3, 5)
+        shares, mappings = self._ranked(patches.reshape(prod(self.cells), -1))
+        return _rows(shares / prod(sides), mappings % self.view.positions, self.view)
+
+    def _ranked(self, patches: Array) -> tuple[Array, Array]:
+        """Return the shares and mappings of some patches, with a last axis of ranks."""
+        both = (self._posterior, self._matches.ranking.mappings)
+        shares, mappings = (each.reshape(-1, each.shape[4]).take(patches, axis=0) for each in both)
+        return shares, mappings
 
     def read_pixels(self, tags: Array) -> Array:
         """Return (pixel of the epitome, value) tags as maps at the view's level."""
         reader = Reader(self._atlas, [tags.reshape(*self._atlas.shape, -1) / self._overlap])
-        votes = reader.read(self._matches, np.ones(self.grid, np.float32), _SHARPNESS)
+        votes = reader.read(self._matches, np.ones(self._grid, np.float32), _SHARPNESS)
         sizes = shrunk(self._shape, self.view.level)
         inner = tuple(slice(at, at + size) for at, size in zip(self._margins, sizes, strict=True))
         return np.ascontiguousarray(np.moveaxis(votes[inner], 3, 0))
@@ -132,22 +145,20 @@ class Landing:
         stride, patch = np.array(self._stride)[:, None, None], np.array(self._atlas.patch)
         at = ((points >> self.view.level) + np.array(self._margins)[:, None])[..., None]
         cells = at // stride - np.indices(-(-patch // self._stride)).reshape(3, 1, -1)
-        inside = ((cells >= 0) & (cells < np.array(self.grid)[:, None, None])).all(0)
-        patches = np.ravel_multi_index(tuple(cells), self.grid, "clip")
+        inside = ((cells >= 0) & (cells < np.array(self._grid)[:, None, None])).all(0)
+        patches = np.ravel_multi_index(tuple(cells), self._grid, "clip")
         offsets = np.ravel_multi_index(tuple(at - cells * stride), self._atlas.pixels.shape)
-        kept = self._matches.ranking.mappings.shape[4]
-        mappings = self._matches.ranking.mappings.reshape(-1, kept).take(patches, axis=0)
-        shares = self.shares.data.reshape(-1, kept).take(patches, axis=0) * inside[..., None]
+        shares, mappings = self._ranked(patches)
+        shares *= (inside / np.float32(self._overlap))[..., None]
         pixels = self._atlas.pixels.take(self._atlas.corners.take(mappings) + offsets[..., None])
-        width = prod(shares.shape[1:])
-        return _rows(shares.reshape(-1, width) / self._overlap, pixels, self.view)
+        return _rows(shares, pixels, self.view)
 
 
 def _rows(values: Array, columns: Array, view: View) -> sparse.csr_array:
-    """Return a matrix whose rows each have the entries of the values' last axis."""
-    ends = np.arange(0, values.size + 1, values.shape[-1], dtype=np.int32)
-    entries = (values.ravel(), columns.astype(np.int32).ravel(), ends)
-    return sparse.csr_array(entries, shape=(len(ends) - 1, view.positions))
+    """Return a matrix with a row for each index of the values' first axis."""
+    ends = np.arange(len(values) + 1, dtype=np.int32) * prod(values.shape[1:])
+    entries = (values.ravel(), columns.astype(np.int32, copy=False).ravel(), ends)
+    return sparse.csr_array(entries, shape=(len(values), view.positions))
 
 
 def collapse(by_level: dict[int, Array], shape: tuple[int, ...]) -> Array:
@@ -172,7 +183,8 @@ def window_means(view: View, values: Array, *, covering: bool = False) -> Array:
 
 def pooled(landing: Landing, tags: Array, levels: Sequence[int]) -> dict[int, Array]:
     """Return (position, value) tags as maps at those of some ascending levels that can be made."""
-    maps, at, found = landing.read_patches(tags), landing.view.level + 1, {}
+    maps = np.ascontiguousarray((landing.shares @ tags).T).reshape(-1, *landing.cells)
+    at, found = landing.view.level + 2, {}
     for level in levels:
         if level >= at:
             found[level] = maps = reduce(maps, level - at)

@@ -9,7 +9,7 @@ from epitomic.tasks.segmentation.network import softmax
 _EVENNESS = 0.25  # strokes are few, so trust is spread over all the voters that do well
 _ERROR_COST = 0.3  # what a poor voter adds to good ones is mostly chance
 _WIDTH_COST = 0.008  # for each level: strokes seldom touch the edges that a wide vote would blur
-_ITERATIONS = 25
+_ITERATIONS = 14
 _RIDGE = 0.3
 _STEEPNESS = 8.0  # takes a regression's shares to about the scale of log-odds
 
