@@ -134,7 +134,7 @@ def alpha(folder):
 
 
 def cleaned(mask, rng):
-    """Return the IoU of three ways to clean noisy evidence; the first two get their best setting."""
+    """Return the IoU of three ways to clean noisy evidence; two get their best setting."""
     evidence = mask - 0.5 + rng.normal(0, 0.8, mask.shape)
     smooth = [ndimage.gaussian_filter(evidence, width) > 0 for width in (1, 1.5, 2, 3)]
     smooth = max(smooth, key=lambda each: iou(each, mask))
@@ -176,16 +176,18 @@ def twelve_megapixels():
     return first, second, iou(found.alpha > 0.5, mask > 127), peak
 
 
+def race(image, marks):
+    """Return our result, and the seconds that its alpha and grabCut took."""
+    ours, found = timed(lambda: separate(image, scribbles=marks))
+    return found, (ours, timed(lambda: scenes.grabcut(image, marks))[0])
+
+
 def speed(folder):
     table("Work", "Alpha", "Hidden parts", "Compared with")
-    cases = [case[:2] for case in scenes.photographs(folder, "scribbles")][::4] if folder else []
-    times = []
-    for image, marks in cases[:1] + cases:
-        first, found = timed(lambda: separate(image, scribbles=marks))  # noqa: B023
-        times.append([first, timed(lambda: found.layers)[0]])  # noqa: B023
-        times[-1].append(timed(lambda: scenes.grabcut(image, marks))[0])  # noqa: B023
-    if times:
-        ours, hidden, peer = np.mean(times[1:], axis=0)
+    if folder:
+        cases = [case[:2] for case in scenes.photographs(folder, "scribbles")][::2]
+        found, times = zip(*(race(*case) for case in cases[:1] + cases), strict=True)
+        (ours, peer), hidden = np.mean(times[1:], axis=0), timed(lambda: found[1].layers)[0]
         versus = f"grabCut: {peer:.2f} s, {peer / ours:.1f} times the alpha's"
         row("A photograph with strokes", f"{ours:.2f} s", f"{hidden:.1f} s", versus)
     with ProcessPoolExecutor(1, get_context("spawn")) as apart:

@@ -78,7 +78,8 @@ class Shown:
         group, results = _group("shape", self._image), []
         if model and model.shape and under is not None:
             top = under.translate[0] + PITCH * under.data.shape[0] * under.scale[0]
-            place = {"scale": under.scale, "translate": (top, under.translate[1])}
+            scale = under.scale * under.data.shape[0] / model.shape.shape[0]
+            place = {"scale": scale, "translate": (top, under.translate[1])}
             settings = place | {"units": under.units, "contrast_limits": (0, 1)}
             results = [Result("shape epitome", model.shape.mean, settings).named(self._image.name)]
         show(self._viewer, group, results)

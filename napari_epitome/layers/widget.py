@@ -94,7 +94,8 @@ class LayersWidget(TaskWidget):
         if self._last is None or self.bar.busy or not self._last[0].is_still:
             return
         last, reading = self._last[0].after(self._last[1]), self._read()
-        is_same = np.array_equal(reading.marks, last.reading.marks) and not self.live.busy
+        marks: ArrayLike = reading.marks, last.reading.marks
+        is_same = np.array_equal(*marks) and not self.live.busy
         if reading.layers == last.reading.layers and not is_same:
             request = replace(last, reading=reading, options=self.form.values())
             self.live.request(lambda job: self._work(job, request))

@@ -4,6 +4,8 @@ The method is Boykov and Kolmogorov's (PAMI 2004). Every node has the same ways 
 is the reverse of way `d ^ 1`. A way that leads nowhere leads back to its own node and holds 0.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .arrays import Array
@@ -101,11 +103,11 @@ def _pop(nodes: Array, queue: int) -> int:
 
 
 @step
-def _edge(neighbors: Array, tree: int, node: int, way: int) -> tuple[int, int]:
+def _edge(neighbors: Array, tree: int, node: int, way: int) -> tuple[Any, Any]:
     """Return the edge that flow would take if the tree grew from `node` along `way`."""
     if tree == _FRONT:
-        return np.intp(node), np.intp(way)  # type: ignore[return-value]
-    return np.intp(neighbors[node, way]), np.intp(way ^ 1)  # type: ignore[return-value]
+        return np.intp(node), np.intp(way)
+    return np.intp(neighbors[node, way]), np.intp(way ^ 1)
 
 
 @step
@@ -133,7 +135,7 @@ def _augment(
 ) -> None:
     """Send all that fits from root to root through a bridge. Full edges leave orphans."""
     bridge = _edge(neighbors, nodes[node, _TREE], node, way)
-    ends = np.intp(node), np.intp(neighbors[node, way])
+    ends: tuple[Any, Any] = np.intp(node), np.intp(neighbors[node, way])
     flow = capacity[bridge]
     for end in ends:
         tree, child = nodes[end, _TREE], end
@@ -208,4 +210,4 @@ def _depth(neighbors: Array, nodes: Array, start: int, clock: int) -> int:
     while nodes[node, _CHECKED] != clock:
         nodes[node, _DEPTH], nodes[node, _CHECKED] = left, clock
         node, left = neighbors[node, nodes[node, _PARENT]], left - 1
-    return depth
+    return int(depth)

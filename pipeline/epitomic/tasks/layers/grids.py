@@ -67,6 +67,12 @@ def near_boundary(mask: Array, reach: int) -> Array:
     return np.asarray(ndimage.maximum_filter(mask, side) != ndimage.minimum_filter(mask, side))
 
 
+def border(shape: Shape) -> Array:
+    outer = np.ones(shape, bool)
+    outer[1:-1, 1:-1] = False
+    return outer
+
+
 def without_gaps(values: Array) -> Array:
     """Give each missing pixel of a (y, x, channel) image the nearest value, or 0 if none is."""
     missing = np.isnan(values[..., 0])

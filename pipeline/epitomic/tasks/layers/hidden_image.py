@@ -89,7 +89,11 @@ class HiddenImage:
 
     def learn(self, sums: Array, usage: Array) -> None:
         """Update the epitome and its prior from statistics (equation 14)."""
-        moments = (sums[..., :-1] + _UNSEEN * self.moments) / (sums[..., -1:] + _UNSEEN)
+        total = sums.sum((0, 1, 2))
+        if total[-1] == 0:
+            return
+        sums = sums + _UNSEEN * total / total[-1]  # so that no trace of another layer lingers
+        moments = sums[..., :-1] / sums[..., -1:]
         self.moments = self._density.floored(moments)
         self.priors = (usage + _UNSEEN) / (usage + _UNSEEN).sum(1, keepdims=True)
 

@@ -63,7 +63,7 @@ class Refinement:
 
     @property
     def alpha(self) -> Array:
-        return snapped(self._inference.alpha.values[*self._crop, 0])
+        return snapped(self._inference.alpha.values[..., 0][self._crop])
 
     def run(self, n_iter: int, *, learning: bool, show: Callable[[Array], object]) -> None:
         """Update everything in turn, the epitomes only if asked, and note the bound."""

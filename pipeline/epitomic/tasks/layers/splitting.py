@@ -12,32 +12,23 @@ from scipy import ndimage
 
 from epitomic.kernels.arrays import Array
 from epitomic.progress import report
-from epitomic.tasks.layers.cut import cut, usual_contrast
 from epitomic.tasks.layers.geodesic import Terrain
-from epitomic.tasks.layers.grids import decided, enlarged, shrink_to, shrunk, shrunk_strokes
+from epitomic.tasks.layers.grids import border, decided, enlarged, shrink_to, shrunk
 from epitomic.tasks.layers.guide import Guide
 from epitomic.tasks.layers.palette import sharpest_split
 from epitomic.tasks.layers.placement import Placement
+from epitomic.tasks.layers.spreading import FLOOR, SMOOTHNESS, spread
 from epitomic.tasks.layers.textures import Windows
 
 WEAK = "The split is weak; a stroke on the front and one on the back would help."
 
-_ROUNDS = 4
-_SHARP, _SHARP_IF_STROKED = 20.0, 15.0  # the least score of a split by colour
-_CERTAIN, _LIKELY, _POSSIBLE = (
-    0.97,
-    0.7,
-    0.5,
-)  # how much of the affinity a split by texture explains
-_CLEAR_LEAD, _SLIGHT_LEAD = 0.22, 0.15
+_ROUNDS = 3
+_SHARP, _DISTINCT = 20.0, 8.0  # scores of a split by colour: enough alone, and with other support
+_CERTAIN, _LIKELY, _POSSIBLE = 0.97, 0.7, 0.5  # shares of the affinity that a mask explains
+_CLEAR_LEAD, _SLIGHT_LEAD = 0.22, 0.15  # of the slowest split over the next
 _AGREED = 0.95  # of the strokes
 _PIECES = 5  # of one size, which make a mask scattered
 _CELLS = 16_000  # on which strokes are spread
-_SMOOTHNESS, _FLOOR, _CONTRAST = 0.9, 0.03, 0.7  # of the cut on those
-_NEARNESS = 0.4  # the weight of which stroke is nearer, against that of the affinity
-_RIM = 1.5  # the price of each cell of the front at the image's border
-_RIM_FARTHER = 0.4  # than a stroke, as a share of its usual distance from the front's strokes
-_KEEP = 0.3  # the weight of the cells' mask when pixels are cut
 _THIN = 0.25  # the smoothness of a split by colour
 _CORRECTED = 0.05  # of the image's side: how far over average ground a correction is felt
 
@@ -67,21 +58,24 @@ class Splitter:
         split = self._settled(mask ^ _is_behind(mask), self._windows.guide)
         explained = self._windows.explained(split.guide, split.mask)
         mask, score = sharpest_split(self._image, self._strokes, rng)
+        is_weak = explained < _LIKELY or (lead < _SLIGHT_LEAD and explained < _CERTAIN)
         if score > _SHARP and explained < _CERTAIN:
             return self._by_color(mask ^ _is_behind(mask))
-        is_weak = explained < _LIKELY or (lead < _SLIGHT_LEAD and explained < _CERTAIN)
+        if score > _DISTINCT and explained < _LIKELY:
+            split = self._by_color(mask)
         split = replace(split, note=WEAK if is_weak else "")
         return split.swapped() if _is_behind(split.mask) else split
 
     def stroked(self, rng: np.random.Generator) -> Split:
-        """Take a clear unaided split if the strokes bear it out, and else spread the strokes."""
+        """Take a clear split by texture or colour that the strokes bear out, or spread them."""
         mask, lead = self._windows.slowest_split()
         if lead > _CLEAR_LEAD and (side := self._agreement(mask)):
             split = self._settled(mask ^ (side < 0), self._windows.guide)
             if self._windows.explained(split.guide, split.mask) > _POSSIBLE:
                 return split
         mask, score = sharpest_split(self._image, self._strokes, rng)
-        if score > _SHARP_IF_STROKED and _is_scattered(mask):
+        has_both = self._strokes.min() < 0 < self._strokes.max()
+        if score > (_DISTINCT if has_both else _SHARP) and _is_scattered(mask):
             return self._by_color(mask)
         return self._spread()
 
@@ -109,13 +103,13 @@ class Splitter:
 
     def _counted(self, mask: Array, smoothness: float = _THIN) -> Guide:
         affinity = self._placement.counted_affinity(mask, ~mask)
-        return Guide(self._placement.epitome, affinity, smoothness, _FLOOR)
+        return Guide(self._placement.epitome, affinity, smoothness, FLOOR)
 
     def _settled(
         self, mask: Array, fit: Callable[[Array], Guide], bias: Array | float = 0
     ) -> Split:
         """Alternate between the affinity map and the mask."""
-        for done in range(_ROUNDS - 1):
+        for done in range(_ROUNDS):
             self._tell(mask, done)
             mask = fit(mask).split(self._placement, self._image, self._strokes, bias)
         return Split(mask, fit(mask))
@@ -132,71 +126,13 @@ class Splitter:
         return int(right > _AGREED) - int(right < 1 - _AGREED)
 
     def _spread(self) -> Split:
-        """Start from which stroke is nearer, and let the affinity map move the boundary."""
-        by, shape = self._by, self._placement.shape
-        image, placement = shrunk(self._image, by), self._placement.pooled(by)
-        strokes = shrunk_strokes(self._strokes, by)
-        seeds, rim = [shrunk(self._strokes == side, by) > 0 for side in (1, -1)], _rim(strokes)
-        nearness = _nearness(Terrain(image), *seeds, rim)
-        bias = _NEARNESS * nearness - _RIM * rim
-        front, back = nearness.clip(0) ** 2, nearness.clip(None, 0) ** 2
-        for done in range(_ROUNDS):
-            evidence = placement.read(placement.counted_affinity(front, back)) + bias
-            front = _held(_cut_at_edges(decided(evidence, strokes), image), strokes)
-            back = ~front
-            self._tell(mask := enlarged(front, by, shape) > 0.5, done)
-        guide = self._counted(mask, _SMOOTHNESS * by)
-        bias = enlarged(_NEARNESS * nearness + _KEEP * (front - 0.5), by, shape)
-        evidence = self._placement.read(guide.affinity) + bias
-        mask = _cut_at_edges(decided(evidence, self._strokes), self._image)
-        return Split(_held(mask, self._strokes), guide)
+        for done, mask in enumerate(spread(self._image, self._placement, self._strokes, self._by)):
+            self._tell(mask, done)
+        return Split(mask, self._counted(mask, SMOOTHNESS * self._by))
 
     def _tell(self, mask: Array, done: int) -> None:
-        report("Splitting", done / _ROUNDS)
+        report("Splitting", done / (done + 2))
         self._show(mask)
-
-
-def _cut_at_edges(evidence: Array, image: Array) -> Array:
-    contrast = _CONTRAST * usual_contrast(image)
-    return cut(evidence, image, smoothness=_SMOOTHNESS, floor=_FLOOR, contrast=contrast)
-
-
-def _nearness(terrain: Terrain, front: Array, back: Array, rim: Array) -> Array:
-    """Return from 1 on the front's strokes to -1 on the back's.
-
-    A layer without strokes is taken to hold what lies farthest from the other's.
-    """
-    if not front.any():
-        return -_nearness(terrain, back, front, rim & False)
-    to_front = terrain.distance(front)
-    if not back.any():
-        back = to_front >= np.quantile(to_front, 0.7)
-    to_back = terrain.distance(back)
-    if rim.any():
-        to_back = np.minimum(
-            to_back, terrain.distance(rim) + _RIM_FARTHER * np.median(to_front[rim])
-        )
-    return np.asarray((to_back - to_front) / (to_back + to_front + 1e-9))
-
-
-def _border(shape: tuple[int, ...]) -> Array:
-    border = np.ones(shape, bool)
-    border[1:-1, 1:-1] = False
-    return border
-
-
-def _rim(strokes: Array) -> Array:
-    """Return the image's border, which is likely behind unless the front's strokes are outer."""
-    depth = ndimage.distance_transform_cdt(~_border(strokes.shape))
-    front, back = (depth[strokes == side].mean() if side in strokes else 0 for side in (1, -1))
-    return _border(strokes.shape) & (front >= back)
-
-
-def _held(mask: Array, strokes: Array) -> Array:
-    """Return the pieces of the front that hold a stroke, if any do."""
-    pieces = ndimage.label(mask, np.ones((3, 3)))[0]
-    held = np.isin(pieces, pieces[strokes > 0]) & mask
-    return held if held.any() else mask
 
 
 def _is_scattered(mask: Array) -> bool:
@@ -206,4 +142,4 @@ def _is_scattered(mask: Array) -> bool:
 
 
 def _is_behind(mask: Array) -> bool:
-    return bool(mask.mean() + mask[_border(mask.shape)].mean() > 1)
+    return bool(mask.mean() + mask[border(mask.shape)].mean() > 1)

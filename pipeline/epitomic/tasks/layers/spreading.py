@@ -1,0 +1,74 @@
+"""Spreading strokes over a photograph.
+
+Which stroke is nearer, along paths that avoid edges, gives a first mask. The affinity map that
+follows from it then moves the boundary. Strokes are 1 for the front and -1 for the back.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.kernels.arrays import Array
+from epitomic.tasks.layers.cut import cut, usual_contrast
+from epitomic.tasks.layers.geodesic import Terrain
+from epitomic.tasks.layers.grids import border, decided, enlarged, shrunk, shrunk_strokes
+from epitomic.tasks.layers.placement import Placement
+
+SMOOTHNESS, FLOOR = 0.9, 0.03  # of the cuts
+
+_ROUNDS = 4
+_CONTRAST = 0.7  # of the usual
+_NEARNESS = 0.4  # the weight of which stroke is nearer, against that of the affinity
+_RIM = 1.5  # the price of each cell of the front at the image's border
+_RIM_FARTHER = 0.4  # than a stroke, as a share of its usual distance from the front's strokes
+_NEAR = 0.7  # the share of an image that the only kind of stroke may claim at first
+_KEEP = 0.3  # the weight of the cells' mask when pixels are cut
+
+
+def spread(image: Array, placement: Placement, strokes: Array, by: int) -> Iterator[Array]:
+    """Yield the mask of each round on cells that are `by` pixels wide, and last that of pixels."""
+    cells, pooled, marked = shrunk(image, by), placement.pooled(by), shrunk_strokes(strokes, by)
+    front, back = (shrunk(strokes == side, by) > 0 for side in (1, -1))
+    rim = _rim(marked)
+    nearness = _nearness(Terrain(cells), front, back, rim)
+    front, back = nearness.clip(0) ** 2, nearness.clip(None, 0) ** 2
+    for _ in range(_ROUNDS):
+        evidence = pooled.read(pooled.counted_affinity(front, back))
+        front = _cut(evidence + _NEARNESS * nearness - _RIM * rim, cells, marked)
+        back = ~front
+        yield (mask := enlarged(front, by, placement.shape) > 0.5)
+    evidence = placement.read(placement.counted_affinity(mask, ~mask))
+    bias = enlarged(_NEARNESS * nearness + _KEEP * (front - 0.5), by, placement.shape)
+    yield _cut(evidence + bias, image, strokes)
+
+
+def _cut(evidence: Array, image: Array, strokes: Array) -> Array:
+    """Cut along edges, and keep the pieces of the front that hold a stroke, if any do."""
+    evidence, contrast = decided(evidence, strokes), _CONTRAST * usual_contrast(image)
+    mask = cut(evidence, image, smoothness=SMOOTHNESS, floor=FLOOR, contrast=contrast)
+    pieces = ndimage.label(mask, np.ones((3, 3)))[0]
+    held = np.isin(pieces, pieces[strokes > 0]) & mask
+    return held if held.any() else mask
+
+
+def _nearness(terrain: Terrain, front: Array, back: Array, rim: Array) -> Array:
+    """Return from 1 on the front's strokes to -1 on the back's.
+
+    A layer without strokes is taken to hold what lies farthest from the other's.
+    """
+    if not front.any():
+        return -_nearness(terrain, back, front, np.zeros_like(rim))
+    to_front = terrain.distance(front)
+    to_back = terrain.distance(back if back.any() else to_front >= np.quantile(to_front, _NEAR))
+    if rim.any():
+        to_rim = terrain.distance(rim) + _RIM_FARTHER * np.median(to_front[rim])
+        to_back = np.minimum(to_back, to_rim)
+    return np.asarray((to_back - to_front) / (to_back + to_front + 1e-9))
+
+
+def _rim(strokes: Array) -> Array:
+    """Return the image's border, which is likely behind unless the front's strokes are outer."""
+    depth = ndimage.distance_transform_cdt(~border(strokes.shape))
+    front, back = (depth[strokes == side].mean() if side in strokes else 0 for side in (1, -1))
+    return np.asarray(border(strokes.shape) & (front >= back))
