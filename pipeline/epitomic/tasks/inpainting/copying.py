@@ -6,9 +6,9 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array, window_sums
 from epitomic.kernels.transfer import Reader
-from epitomic.model.crops import finest_matcher, match_sparsely
 from epitomic.model.epitome import Epitome
 from epitomic.model.matcher import THOROUGH, Matcher
+from epitomic.tasks.inpainting.epitomes import finest_matcher, match_sparsely
 from epitomic.tasks.inpainting.pyramid import smoothly_filled
 
 _SHARES = (0.7, 0.7, 0.55, 0.3, 0.05)  # of a patch that must be known for it to vote, by pass

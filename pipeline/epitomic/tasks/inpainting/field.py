@@ -58,6 +58,8 @@ class Field:
         return np.asarray((scores - _DOUBT * self._hidden @ evidence).argmax(1))
 
     def _relax(self, plane: Array, experts: list[Expert]) -> None:
+        if self._patch[0] > 1:
+            experts = [(_end_slices(each, self._patch), chosen) for each, chosen in experts]
         terms = [self._term(*expert) for expert in experts]
         scales = (sum(self._diagonal(plane, *expert) for expert in experts) + _TINY) ** -0.5
         change, product = np.zeros(plane.size, np.float32), scratch(SIDE)
@@ -95,6 +97,18 @@ class Field:
         for _ in range(_SPREADINGS):
             spread = residual + self._averaging @ spread
         return spread
+
+
+def _end_slices(precisions: Array, patch: Triple) -> Array:
+    """Keep only how a patch's first and last slices follow from the others.
+
+    Whole patches would count each slice's own texture once for every depth, which blurs it.
+    """
+    area, total = patch[1] * patch[2], np.zeros_like(precisions)
+    for end in slice(area), slice(-area, None):
+        rows = precisions[:, end]
+        total += rows.mT @ np.linalg.solve(rows[..., end], rows)
+    return total
 
 
 def _averaging(unknown: Array) -> csr_array:

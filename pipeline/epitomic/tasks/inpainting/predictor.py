@@ -5,19 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, triple, window_sums
+from epitomic.kernels.arrays import Array, Triple, triple, window_sums
 from epitomic.model.axes import Shape
-from epitomic.model.crops import Palette, draw_crops, draw_firsts, landings, learn_quickly
+from epitomic.model.crops import Palette, draw_crops
 from epitomic.model.epitome import Epitome
 from epitomic.model.groups import Groups, centred, patches_at, regions_of
 from epitomic.model.source import Source
 from epitomic.tasks.inpainting.copying import guessed
+from epitomic.tasks.inpainting.epitomes import landings, learn_across_gaps
 from epitomic.tasks.inpainting.field import Field
+from epitomic.tasks.inpainting.pyramid import smoothly_filled
 
-_SIDE = {1: 16, 2: 8, 3: 4}  # of a patch, which may have 64 pixels at most
+_PATCH = {1: (16,), 2: (8, 8), 3: (4, 4, 4)}  # of 64 pixels at most
+_EPITOME_PATCH = {1: (24,), 2: (12, 12), 3: (4, 8, 8)}  # wider, to see across a scratch
 _SAMPLE = 2**20  # pixels
 _PATCHES = 2**15
-_FEWEST_PATCHES = 2**12  # with fewer whole ones, those with guessed pixels are used too
+_FEWEST_PATCHES = 2**12  # with fewer whole ones, those with gaps are used too
 _GROUPS = 16
 _ROUNDS = 3  # of regrouping
 
@@ -32,18 +35,19 @@ class Predictor:
     @classmethod
     def of(cls, source: Source, epitome: Epitome | None) -> "Predictor":
         """Learn from a sample of the pixels that the source's mask leaves."""
-        patch = tuple(min(size, _SIDE[len(source.space)]) for size in source.space)
+        patch = tuple(map(min, source.space, _PATCH[len(source.space)]))
+        wider = tuple(map(min, source.space, _EPITOME_PATCH[len(patch)]))
         crops = draw_crops([source], tuple(2 * side for side in patch), _SAMPLE)
-        epitome, palette = epitome or learn_quickly(crops, patch), Palette.of(crops)
+        return cls.of_crops(crops, patch, epitome or learn_across_gaps(crops, wider))
+
+    @classmethod
+    def of_crops(cls, crops: Sequence[Array], patch: Shape, epitome: Epitome) -> "Predictor":
+        palette = Palette.of(crops)
         patches, mappings = [], []
-        for crop, firsts in zip(crops, _best_known(crops, patch), strict=True):
+        for crop, firsts in zip(crops, _best_known(crops, triple(patch)), strict=True):
             if len(firsts):
-                found = patches_at(palette.planes(crop), triple(patch), firsts)
-                if np.isnan(found).any():
-                    found = patches_at(
-                        palette.planes(guessed(crop, epitome)), triple(patch), firsts
-                    )
-                patches.append(centred(found))
+                planes = palette.planes(smoothly_filled(crop))
+                patches.append(centred(patches_at(planes, triple(patch), firsts)))
                 mappings.append(landings(epitome, crop, triple(patch), firsts)[:, 0])
         regions = regions_of(epitome, np.concatenate(mappings), _GROUPS)
         return cls(patch, epitome, palette, Groups.of(np.concatenate(patches, 1), regions, _ROUNDS))
@@ -57,16 +61,10 @@ class Predictor:
         return guess + self.palette.change(solved - planes)
 
 
-def _best_known(crops: Sequence[Array], patch: Shape) -> list[Array]:
+def _best_known(crops: Sequence[Array], patch: Triple) -> list[Array]:
     """Return each crop's first corners for a sample of the patches with the fewest gaps."""
-    drawn = draw_firsts(crops, triple(patch), 4 * _PATCHES)
-    gaps = [
-        window_sums(np.isnan(crop[..., 0]).astype(np.uint8), triple(patch))[*firsts.T]
-        for crop, firsts in zip(crops, drawn, strict=True)
-    ]
-    rng, every = np.random.default_rng(0), np.concatenate(gaps)
-    fewest = min(_FEWEST_PATCHES, len(every) // 8)
-    most = np.partition(every, fewest)[fewest]
-    share = _PATCHES / np.count_nonzero(every <= most)
-    pairs = zip(drawn, gaps, strict=True)
-    return [firsts[(own <= most) & (rng.random(len(own)) < share)] for firsts, own in pairs]
+    gaps = [window_sums(np.isnan(crop[..., 0]).astype(np.uint8), patch) for crop in crops]
+    rng, counts = np.random.default_rng(0), np.bincount(np.concatenate(gaps, None)).cumsum()
+    most = counts.searchsorted(min(_FEWEST_PATCHES, counts[-1] // 8 + 1))
+    share = _PATCHES / counts[most]
+    return [np.argwhere((own <= most) & (rng.random(own.shape) < share)) for own in gaps]

@@ -8,16 +8,18 @@ from scipy import ndimage
 
 from epitomic.kernels.arrays import Array, triple, window_sums
 from epitomic.model.axes import Shape
-from epitomic.model.crops import learn_quickly
 from epitomic.model.epitome import Epitome
 from epitomic.progress import report
 from epitomic.tasks.inpainting.copying import guessed
+from epitomic.tasks.inpainting.epitomes import learn_quickly
+from epitomic.tasks.inpainting.predictor import Predictor
 from epitomic.tasks.inpainting.pyramid import doubled, halved, smoothly_filled
 from epitomic.tasks.inpainting.quilt import Quilt
 
 _SHALLOW = 6  # pixels from the rim, which the epitome's own pixels reach before they drift
 _FEWEST_PATCHES = 200  # whole ones, for a coarser level to copy from
 _ROUGHNESS = 1.5  # the weight of the channel that tells coarse levels how fine the detail is
+_MOST_PREDICTED = 2**17  # pixels
 _WHOLLY = 0.99
 
 
@@ -38,12 +40,19 @@ def _filled(values: Array, coarse: Array, patch: Shape, epitome: Epitome) -> tup
         guess = np.where(missing, doubled(rough[..., : values.shape[3]], values.shape), values)
         guess, rounds = quilt.laid(guess, 1), (1, 2)
     else:
-        guess, rounds = guessed(values, epitome), (1, 1, 2)
+        guess, rounds = _outline(values, patch, epitome), (1, 1, 2)
     for done, crispness in enumerate(rounds):
         report("Copying texture", done / len(rounds))
         quilt.improve(guess)
         guess = quilt.laid(guess, crispness)
     return guess, quilt
+
+
+def _outline(values: Array, patch: Shape, epitome: Epitome) -> Array:
+    """Return the most probable values, which carry edges across a hole without drifting."""
+    if values[..., 0].size > _MOST_PREDICTED:
+        return guessed(values, epitome)
+    return Predictor.of_crops([values], patch, epitome).predicted(values)
 
 
 def _with_roughness(values: Array) -> Array:
