@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter, gaussian_filter1d
 from skimage import data
 
 import epitomic as ep
@@ -37,6 +37,12 @@ def test_each_channel_has_its_own_and_padding_is_ignored():
     noisy = np.random.default_rng(0).normal(CLEAN[:200, :200, None], [10, 30])
     noisy = np.pad(noisy, [(0, 104), (0, 0), (0, 1)])
     assert ep.estimate_noise(noisy, channel_axis=2).sigma == pytest.approx([10, 30, 0], rel=0.06)
+
+
+@pytest.mark.parametrize("blur", [0.55, 0.8])
+def test_a_fine_grain_alone_is_texture(blur):
+    grain = gaussian_filter(np.random.default_rng(0).normal(size=(200, 200)), blur)
+    assert ep.estimate_noise(grain).sigma < 0.35 * grain.std()
 
 
 def test_clean_texture_is_not_noise():

@@ -23,6 +23,8 @@ _BANDS = 8  # of intensity: so many of equal width, cut again into so many of eq
 _FEWEST_BLOCKS = 48  # in a band
 _CONVINCING = 6.0  # how much better growing noise must fit than constant noise
 _SLIGHT = 1.5  # a smaller growth of the variance is ignored
+_GRAINY, _MOST_GRAIN = 0.2, 0.25  # a correlation, and the share of the variance it may have
+_UNEVEN = 1.4  # the most fine power that a typical block may then have, over the noise's
 
 
 @dataclass(frozen=True)
@@ -120,10 +122,26 @@ def noise_of(source: Source, sigma: Array | None = None, tiles: Array | None = N
         if len(each.means)
     ]
     correlation = np.median(correlations or [np.zeros(3)], axis=0)
+    noise = _measured(tiles, spectra, correlation)
+    if correlation.max() > _GRAINY and _is_grain(noise, tiles, spectra):
+        noise = _measured(tiles, spectra, np.zeros(3))
+    return replace(noise, correlation=noise.correlation[-len(source.space) :])
+
+
+def _measured(tiles: Array, spectra: list[Spectra], correlation: Array) -> Noise:
     floor, dark, gain = np.transpose([_growth(each, correlation) for each in spectra])
     above = np.nanmean(np.maximum(tiles - dark, 0), (0, 1, 2, 3))
-    sigma = np.sqrt(floor + gain * above)
-    return Noise(sigma, floor, dark, gain, correlation[-len(source.space) :])
+    return Noise(np.sqrt(floor + gain * above), floor, dark, gain, correlation)
+
+
+def _is_grain(noise: Noise, tiles: Array, spectra: list[Spectra]) -> bool:
+    """Fine texture passes for correlated noise, but is much of the image, or varies across it."""
+    share = (noise.sigma**2).sum() / np.nanvar(tiles, (0, 1, 2, 3)).sum()
+    excess = [
+        each.fine_power(noise.correlation) / noise.variance(each.means[:, None])[:, channel]
+        for channel, each in enumerate(spectra)
+    ]
+    return bool(share > _MOST_GRAIN or np.median(np.concatenate(excess)) > _UNEVEN)
 
 
 def _growth(spectra: Spectra, correlation: Array) -> tuple[float, float, float]:

@@ -23,7 +23,8 @@ _FEWEST = 24  # blocks to measure, if there are so many
 _FADING = 2.5  # the power of frequency by which texture fades
 _COARSE = 0.3  # of the highest frequency; up to here, all count alike in choosing flat blocks
 _FINE = 0.55  # likewise; only from here up does texture foretell what is at the finest scales
-_STRONGEST = 0.6  # correlation between neighbours
+_STRONGEST = 0.45  # correlation between neighbours; anything smoother is texture
+_LOOSEST = 0.2  # misfit of the log spectrum, beyond chance
 _FEIGNED = 0.012  # the correlation that texture as strong as the noise may feign
 _BURIED = 5.0  # under so much more texture at the coarsest scales, correlated "noise" is texture
 _CHANCE = 2.5  # the error of a log variance, times the root of the number of terms behind it
@@ -94,6 +95,11 @@ class Spectra:
         level = self.means[np.concatenate(self._chosen)].mean()
         return Reading(level, variance, hypot(chance, doubt, _LEAST_ERROR))
 
+    def fine_power(self, correlation: Array) -> Array:
+        """Return each block's variance, if its finest scales held only such noise."""
+        fine = self._frequency >= _FINE
+        return np.asarray((self.power[:, fine] / self._noise(correlation)[fine]).mean(1))
+
     def correlation(self) -> Array:
         """Return the correlation of neighbours' noise along (z, y, x)."""
         free, measured = np.array(self.block) >= 4, self._flattest / self._flattest.mean()
@@ -106,13 +112,15 @@ class Spectra:
         fit = least_squares(
             lambda guess: np.log(sum(parts(guess)) / measured),
             [np.log(np.median(measured)), -6] + [0.05] * count,
-            bounds=([-40, -40] + [0] * count, [10, 10] + [_STRONGEST] * count),
+            bounds=([-40, -40] + [0] * count, [10, 10] + [_STRONGEST + 0.1] * count),
             ftol=1e-4,
         )
         coarsest = self._frequency.argsort()[:3]
         burial = measured[coarsest].sum() / parts(fit.x)[0][coarsest].sum()
         chance = _CHANCE / np.sqrt(self._chosen[0].size * len(measured))
-        return np.asarray(found * (found >= chance + _FEIGNED * burial) * (burial < _BURIED))
+        fits = np.sqrt(np.mean(fit.fun**2)) < _LOOSEST + np.sqrt(2 / self._chosen[0].size)
+        is_noise = fits and burial < _BURIED and found.max() < _STRONGEST
+        return np.asarray(found * (found >= chance + _FEIGNED * burial) * is_noise)
 
     @cached_property
     def _chosen(self) -> list[Array]:
