@@ -14,6 +14,7 @@ import numpy as np
 
 from epitomic.blocks.task import Carried, Output, Task, Tile
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.blas import one_blas_thread
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.axes import Shape
 from epitomic.model.source import Region, Source, pixels
@@ -46,6 +47,7 @@ class Plan:
             source.require_patch(task.reach.patch)
         return cls(task, source.shape, source.channels, source.axes.channel_axis, state)
 
+    @one_blas_thread
     def prepared(self, source: Source) -> "Plan":
         return replace(self, state=self.task.prepare(source))
 
@@ -119,6 +121,7 @@ class Plan:
     ) -> dict[str, Array]:
         return self.compute(region, source.raw(self.needs(region)), carried)
 
+    @one_blas_thread
     def compute(
         self, region: Region, raw: Array, carried: Carried | None = None
     ) -> dict[str, Array]:

@@ -19,15 +19,15 @@ _PLENTY = 2**15  # pixels, to find a palette from
 _FARTHEST = 1e6  # spreads from the centre; keeps squares finite
 
 
-def require_intensities(epitome: Epitome | None, channels: int) -> None:
-    """Refuse pixels that cannot be predicted as real numbers, one plane at a time."""
-    if epitome and (epitome.measurement.name != "raw" or epitome.density.name == "categorical"):
+def require_intensities(epitome: Epitome) -> None:
+    if epitome.measurement.name != "raw" or epitome.density.name == "categorical":
+        raise InputError("Only an epitome of raw intensities can predict pixels; pass such a one.")
+
+
+def require_few_channels(source: Source) -> None:
+    if source.channels > _MOST_CHANNELS:
         raise InputError(
-            "Pixels are predicted by an epitome of raw intensities; pass one, or none."
-        )
-    if channels > _MOST_CHANNELS:
-        raise InputError(
-            f"Up to {_MOST_CHANNELS} channels can be predicted, not {channels}; "
+            f"Up to {_MOST_CHANNELS} channels can be predicted, not {source.channels}; "
             "check which axis holds the channels."
         )
 

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike as Numbers
 from scipy.ndimage import uniform_filter
-from threadpoolctl import threadpool_limits
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.errors import InputError
@@ -72,19 +71,18 @@ class DenoiseTask(Task):
     def prepare(self, source: Source) -> Prepared:
         rng, patch = generator(self._seed), patch_for(source)
         tiles = sample_of(source, rng)
-        with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
-            noise = noise_of(source, self._sigma, tiles)
-            if not noise.sigma.any():
-                return Prepared(noise)
-            stabiliser = Stabiliser.fit(noise, tiles)
-            tiles = np.where(
-                np.isnan(tiles[..., :1]), np.nan, stabiliser.narrowed(stabiliser.forward(tiles))
-            )
-            if self._epitome is None:
-                epitome = learn_epitome(tiles, patch, self._ndim, rng)
-            else:
-                epitome = adapt_epitome(self._epitome, stabiliser, patch)
-            return Prepared(noise, stabiliser, Pilot.fit(epitome, tiles, rng))
+        noise = noise_of(source, self._sigma, tiles)
+        if not noise.sigma.any():
+            return Prepared(noise)
+        stabiliser = Stabiliser.fit(noise, tiles)
+        tiles = np.where(
+            np.isnan(tiles[..., :1]), np.nan, stabiliser.narrowed(stabiliser.forward(tiles))
+        )
+        if self._epitome is None:
+            epitome = learn_epitome(tiles, patch, self._ndim, rng)
+        else:
+            epitome = adapt_epitome(self._epitome, stabiliser, patch)
+        return Prepared(noise, stabiliser, Pilot.fit(epitome, tiles, rng))
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
         stabiliser, pilot, own = tile.state.stabiliser, tile.state.pilot, tile.own_frames
