@@ -4,6 +4,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox
 
 import epitomic as ep
@@ -26,6 +27,7 @@ _VECTORS = "motion"  # their group
 _MOST_HELD = 2**29  # values of a video whose labels stay in memory; a larger one's go to a file
 _MOST_IN_VIEW = 2**24
 _CONTEXT = 64  # pixels around the view, into which its pixels may move
+_SETTLING_MS = 100
 _ARROWS = 28  # along the view's longest side
 _SHORTEST = 0.25  # pixels
 
@@ -48,6 +50,9 @@ class MotionControls(Rows):
         )
         self.arrows = QCheckBox("Show as vectors")
         self.arrows.setToolTip("Draw where the pixels in view move in the next frame.")
+        self._settled = QTimer(self)  # napari knows what is in view only once it has drawn
+        self._settled.setSingleShot(True)
+        self._settled.timeout.connect(self._draw_arrows)
         self.add("Objects", self.track_button, self.correct_button)
         self.add("Motion", self.arrows)
         self.arrows.toggled.connect(self._on_toggled)
@@ -60,7 +65,7 @@ class MotionControls(Rows):
     @property
     def busy(self) -> bool:
         """Whether vectors are on their way."""
-        return self._live.busy
+        return self._live.busy or self._settled.isActive()
 
     def track(self) -> None:
         (reading,) = self._strokes.attach(self._widget.input.read()[:1])
@@ -120,6 +125,10 @@ class MotionControls(Rows):
             self.arrows.setChecked(False)
 
     def _follow_view(self) -> None:
+        if self.arrows.isChecked():
+            self._settled.start(_SETTLING_MS)
+
+    def _draw_arrows(self) -> None:
         if not (self.arrows.isChecked() and self.isVisible() and (reading := self._stack())):
             return
         viewer, image = self._widget.viewer, reading.layers[0]
@@ -155,9 +164,8 @@ def _arrows(source: Source, view: Region) -> tuple[Array, int]:
     ):
         raise InputError("Too much is in view to find its motion; zoom in.")
     frames = source.raw((slice(time, time + 2), *view[1:-ndim], *around))
-    flow = ep.estimate_motion(
-        *frames[:, *[0] * len(view[1:-ndim])], channel_axis=-1, spatial_ndim=ndim
-    )
+    reference, moving = frames.reshape(2, *frames.shape[-ndim - 1 :])
+    flow = ep.estimate_motion(reference, moving, channel_axis=-1, spatial_ndim=ndim)
     firsts = [part.start + min(spacing, part.stop - part.start) // 2 for part in view]
     grid = [slice(first, part.stop, spacing) for first, part in zip(firsts, view, strict=True)]
     starts = np.mgrid[tuple(grid)].reshape(len(view), -1).T

@@ -78,7 +78,7 @@ class Scenery:
         there = projected(pose, points.astype(np.float32))
         inside = ((there >= 0) & (there <= np.subtract(triple(self.source.space), 1))).all(1)
         covered = grown(self.masks[time], _CLEARANCE)[..., None]
-        small = (there + 0.5) / np.float32(self.factors) - 0.5
+        small = (there + 0.5) / np.array(self.factors, np.float32) - 0.5
         return there, inside & (sampled(covered, small)[:, 0] == 0)
 
     def _read(self, time: int, points: Array) -> Array:

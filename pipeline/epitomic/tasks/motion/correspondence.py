@@ -70,8 +70,8 @@ class _Grid:
         self.patch = np.array([SIDE if size > 1 else 1 for size in shape[:2]] + [SIDE])
         counts = np.maximum(-(-(shape - self.patch) // _STRIDE), 0) + 1
         self.corners = (places(counts) * _STRIDE).astype(np.int32)
-        self._middle = np.float32((self.patch - 1) / 2)
-        self.centres = np.float32(self.corners + self._middle)
+        self._middle = np.array((self.patch - 1) / 2, np.float32)
+        self.centres = np.array(self.corners + self._middle, np.float32)
         numbers = np.pad(np.arange(counts.prod(), dtype=np.int32).reshape(counts), 1, "edge")
         beside = [
             np.roll(numbers, by, axis)
@@ -111,7 +111,7 @@ def _one_way(here: Scale, there: Scale, smaller: Motion | None, factors: Triple)
     grid = _grid_of(here.shape)
     pair, shifts = _pair(here, there, grid), np.zeros_like(grid.centres)
     if smaller:
-        by = np.float32(factors)
+        by = np.array(factors, np.float32)
         shifts = smaller.grid.sample(smaller.shifts, (grid.centres + 0.5) / by - 0.5) * by
     proposals = np.zeros((len(pair.corners), 3), np.float32)
     if here.landings is not None and there.landings is not None:

@@ -104,14 +104,14 @@ def warped(frame: Array, flow: Array) -> Array:
 
 def places(shape: Sequence[int]) -> Array:
     """Return each pixel's own (z, y, x)."""
-    return np.stack(np.indices(shape[:3], np.float32), axis=-1)
+    return np.stack([*np.indices(shape[:3], np.float32)], axis=-1)
 
 
 def enlarged(frame: Array, factors: Triple, shape: Sequence[int]) -> Array:
     """Undo `shrunk`, by linear interpolation."""
     if prod(factors) == 1:
         return frame
-    return sampled(frame, (places(shape) + 0.5) / np.float32(factors) - 0.5)
+    return sampled(frame, (places(shape) + 0.5) / np.array(factors, np.float32) - 0.5)
 
 
 def blurred(frame: Array, side: int) -> Array:

@@ -173,6 +173,6 @@ def _offset(usual: Array, evidence: Array, margin: int) -> Array:
     """Return the small move by which the usual shape covers the most evidence for the object."""
     covered = signal.correlate(evidence.clip(0, 1), usual, "same", "fft")
     covered /= max(covered.max(), _FEWEST_SEEN * usual.sum(), 1)
-    moves = places(usual.shape) - np.float32(usual.shape) // 2
+    moves = places(usual.shape) - np.array(usual.shape, np.float32) // 2
     best = np.argmax(covered - _INERTIA * length(moves) / margin)
     return np.asarray(moves.reshape(-1, 3)[best])

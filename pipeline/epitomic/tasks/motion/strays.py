@@ -41,7 +41,7 @@ class Link:
 
     def origins(self, shape: Triple, *, forth: bool = False) -> Array:
         """Return where each pixel lies in the earlier frame; or, of that frame, in this one."""
-        flow = (self.forth if forth else self.back).dense() * np.float32(self.factors)
+        flow = (self.forth if forth else self.back).dense() * np.array(self.factors, np.float32)
         return np.asarray(places(shape) + enlarged(flow, self.factors, shape))
 
 
@@ -59,7 +59,10 @@ def links(
 
 def mismatch(frame: Array, other: Array, points: Array) -> Array:
     """Return the mean squared difference, around each pixel, from another frame at `points`."""
-    change = frame - sampled(other, points, np.nan)
+    return _blurred_square(frame - sampled(other, points, np.nan))
+
+
+def _blurred_square(change: Array) -> Array:
     return blurred(np.square(length(change))[..., None], 5)[..., 0]
 
 
@@ -89,7 +92,10 @@ def _strays(
         fixed = projected(camera.around(time, gap)[other], here)
         moving, still = mismatch(*frames, points) + _NOISE, mismatch(*frames, fixed)
         way = length(points - fixed)
-        moves = (way > _SHORTEST) & (way < farthest) & (moving < _CLEARLY * still)
+        telling = _blurred_square(frames[0] - blurred(frames[0], 9))  # a blank matches anywhere
+        moves = (
+            (way > _SHORTEST) & (way < farthest) & (moving < np.minimum(_CLEARLY * still, telling))
+        )
         return np.subtract(moves, _CLEARLY * still < moving, dtype=np.int8)
 
     for time, link in enumerate(links(clip, camera, epitome, gap)):

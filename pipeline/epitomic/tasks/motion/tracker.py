@@ -90,7 +90,7 @@ class Tracker:
         motion = correspond(
             *(pyramid_of(shrunk(each, factors), self.detail) for each in (now, then))
         )[0]
-        flow = enlarged(motion.dense(), factors, size) * np.float32(factors)
+        flow = enlarged(motion.dense(), factors, size) * np.array(factors, np.float32)
         trust = enlarged(motion.trust()[..., None], factors, size)[..., 0]
         change = blurred(np.square(warped(then, flow) - now).sum(3, keepdims=True), 3)[..., 0]
         agreement = np.nan_to_num(np.exp(-change / (2 * _TOLERANCE**2))) * trust

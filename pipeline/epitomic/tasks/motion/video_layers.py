@@ -7,7 +7,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -109,7 +109,7 @@ def _alpha(scenery: Scenery, time: int, values: Array) -> Array:
     alpha = enlarged(small, scenery.factors, values.shape)[..., 0]
     strokes = strokes_on(scenery.source, (time, *scenery.series))[None]
     if alpha.any():
-        box = (0, *box_around(alpha > 0, REACH // 2)[1:])
+        box: tuple[Any, ...] = (0, *box_around(alpha > 0, REACH // 2)[1:])
         image, mask = without_gaps(values[box]), alpha[box] > 0.5
         if prod(scenery.factors) > 1:
             mask = Edge(image, mask).sharpened(alpha[box], strokes[box])
@@ -123,7 +123,7 @@ def _completed(back: Array, frame: Array) -> Array:
     if unseen.all():
         return np.nan_to_num(frame)
     if unseen.any():
-        box = (0, *box_around(unseen, _CONTEXT)[1:])
+        box: tuple[Any, ...] = (0, *box_around(unseen, _CONTEXT)[1:])
         filled = inpaint(back[box], unseen[box], channel_axis=-1)
         back[unseen] = filled[unseen[box]]
     return back
