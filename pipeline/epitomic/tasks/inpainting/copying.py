@@ -23,8 +23,10 @@ def guessed(values: Array, epitome: Epitome) -> Array:
     reader = Reader(matcher.atlas, [np.concatenate(maps, axis=3)])
     for share in _SHARES:
         if (missing := np.isnan(values)).any():
-            votes = _votes(matcher, reader, values, share)
-            values = np.where(missing, votes * spread + centre, values)
+            votes = _votes(matcher, reader, values, share) * spread + centre
+            if epitome.brightness_invariant:
+                votes += smoothly_filled(values - votes)
+            values = np.where(missing, votes, values)
     return smoothly_filled(values)
 
 

@@ -10,9 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
+from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
-from epitomic.model.crops import require_intensities
+from epitomic.model.crops import require_few_channels, require_intensities
+from epitomic.model.densities import Gaussian
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.source import ArrayLike, Region, Source, with_marks
@@ -44,11 +46,18 @@ class InpaintTask(Task):
     activity = "Filling in"
 
     def __init__(self, epitome: Epitome | None) -> None:
+        if epitome:
+            require_intensities(epitome)
+            if epitome.density.name != "gaussian":  # guesses are not whole counts
+                epitome = epitome.replace(density=Gaussian())
         self._epitome = epitome
         self.outputs = {"inpainted": Output("float32", is_image=True)}
 
     def fit(self, source: Source) -> Self:
-        require_intensities(self._epitome, source.channels)
+        require_few_channels(source)
+        can_be_missing = source.array.dtype.kind == "f" or np.ma.isMaskedArray(source.array)
+        if source.marks is None and not can_be_missing:
+            raise InputError("An image of whole numbers has no NaNs to fill; give a mask of holes.")
         ndim = len(source.space)
         if prod(source.space) * max(source.channels / 3, 1) <= _WHOLE_FRAME:
             return self.but(reach=Reach.whole_frames(source))

@@ -1,7 +1,8 @@
 """What is learned once for an image, and how it predicts narrow holes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -38,17 +39,27 @@ class Predictor:
         patch = tuple(map(min, source.space, _PATCH[len(source.space)]))
         wider = tuple(map(min, source.space, _EPITOME_PATCH[len(patch)]))
         crops = draw_crops([source], tuple(2 * side for side in patch), _SAMPLE)
-        return cls.of_crops(crops, patch, epitome or learn_across_gaps(crops, wider))
+        if epitome:
+            return cls.of_crops(crops, patch, epitome, partial(guessed, epitome=epitome))
+        return cls.of_crops(crops, patch, learn_across_gaps(crops, wider))
 
     @classmethod
-    def of_crops(cls, crops: Sequence[Array], patch: Shape, epitome: Epitome) -> "Predictor":
-        palette = Palette.of(crops)
+    def of_crops(
+        cls,
+        crops: Sequence[Array],
+        patch: Shape,
+        epitome: Epitome,
+        fill: Callable[[Array], Array] = smoothly_filled,
+    ) -> "Predictor":
+        """`fill` is used if too few patches are whole."""
+        palette, size = Palette.of(crops), triple(patch)
         patches, mappings = [], []
-        for crop, firsts in zip(crops, _best_known(crops, triple(patch)), strict=True):
-            if len(firsts):
-                planes = palette.planes(smoothly_filled(crop))
-                patches.append(centred(patches_at(planes, triple(patch), firsts)))
-                mappings.append(landings(epitome, crop, triple(patch), firsts)[:, 0])
+        for crop, firsts in zip(crops, _best_known(crops, size), strict=True):
+            found = patches_at(palette.planes(crop), size, firsts)
+            if np.isnan(found).any():
+                found = patches_at(palette.planes(fill(crop)), size, firsts)
+            patches.append(centred(found))
+            mappings.append(landings(epitome, crop, size, firsts)[:, 0])
         regions = regions_of(epitome, np.concatenate(mappings), _GROUPS)
         return cls(patch, epitome, palette, Groups.of(np.concatenate(patches, 1), regions, _ROUNDS))
 

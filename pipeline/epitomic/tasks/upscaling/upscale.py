@@ -13,7 +13,7 @@ from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Axes, Shape, by
 from epitomic.model.checks import sizes
-from epitomic.model.crops import require_intensities
+from epitomic.model.crops import require_few_channels, require_intensities
 from epitomic.model.epitome import Epitome
 from epitomic.model.options import Size
 from epitomic.model.source import (
@@ -63,7 +63,7 @@ class UpscaleTask(Task):
                 f"A scale may be up to {_MOST_FACTOR} along an axis, and {_MOST_PIXELS} times the "
                 f"pixels in all, not {by(factors)}."
             )
-        require_intensities(None, source.channels)
+        require_few_channels(source)
         for example in self._examples:
             _require_suitable(example, source, factors)
         tile = tuple(min(_COARSE_TILE[ndim], _FINE_TILE[ndim] // each) for each in factors)
@@ -97,7 +97,7 @@ class UpscaleTask(Task):
 
 
 def _as_example(epitome: Epitome) -> Source:
-    require_intensities(epitome, epitome.channels)
+    require_intensities(epitome)
     mean = epitome.mean.reshape(*epitome.shape, -1)
     margins = [(0, side) for side in epitome.shape]  # it is a torus
     return Source(np.pad(mean, [*margins, (0, 0)], "wrap"), Axes(mean.ndim - 1, mean.ndim - 1))
