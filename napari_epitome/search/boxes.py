@@ -25,7 +25,7 @@ class BoxDrawing(QObject):
     def __init__(self, viewer: Any, parent: QObject) -> None:
         super().__init__(parent)
         self._viewer = viewer
-        self.layer: Layer | None = None
+        self.layer: Layer = None
         self._soon = QTimer(self)  # napari is still at work on a shape when it announces it
         self._soon.setSingleShot(True)
         self._soon.timeout.connect(self._settle)
@@ -43,7 +43,6 @@ class BoxDrawing(QObject):
 
     def find(self, images: Sequence[Placed], patch: Shape) -> tuple[Placed, Shape, Region]:
         """Return the topmost image under the box, and the frame and the region that it marks."""
-        assert self.layer is not None
         world = np.tile(self._viewer.dims.point, (len(self.layer.data[-1]), 1))
         world[:, -self.layer.ndim :] = list(map(self.layer.data_to_world, self.layer.data[-1]))
         for image in sorted(images, key=lambda each: -self._viewer.layers.index(each.layer)):

@@ -18,7 +18,7 @@ from napari_epitome.job import Job
 from napari_epitome.live import Live
 from napari_epitome.run_bar import RunBar
 
-SIDE = 72
+SIDE = 68
 _GAP, _CAPTION = 6, 16
 _MOST_WAITING, _MOST_KEPT = 256, 2048
 _MARKS = {True: "#2fbf5f", False: "#e5484d"}

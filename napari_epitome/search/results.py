@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 import epitomic as ep
 from epitomic.batch.index_results import Originals, draw_sheet
 from epitomic.errors import InputError
-from epitomic.tasks.retrieval.hits import Hit, Hits
+from epitomic.tasks.retrieval.hits import MOST_MARKS, Hit, Hits
 from epitomic.tasks.retrieval.index import Index
 from napari_epitome.controls import choice
 from napari_epitome.dialogs import ask_to_save
@@ -151,6 +151,8 @@ class Results(QWidget):
             self._dock.start(lambda job: work(job, path))
 
     def _selected(self) -> list[Hit]:
+        if len(self.gallery.selectedIndexes()) + len(self.gallery.source.marks) > MOST_MARKS:
+            raise InputError(f"At most {MOST_MARKS:,} hits can be marked; select fewer.")
         if not (selected := self.gallery.selected):
             raise InputError("Select a hit in the gallery first.")
         return selected

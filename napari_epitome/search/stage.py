@@ -16,8 +16,9 @@ from epitomic.model.source import ArrayLike, Source
 from epitomic.tasks.retrieval.hits import Hit, Hits
 from epitomic.tasks.retrieval.items import Item
 from epitomic.tasks.retrieval.thumbnails import COOL, HOT, OUTLINES
+from napari_epitome.files import LayerData
 from napari_epitome.job import Job
-from napari_epitome.opening import LayerData, layers_of
+from napari_epitome.opening import layers_of
 from napari_epitome.overlays import over
 from napari_epitome.reading import Layer, Reading
 from napari_epitome.results import Result, members, placement, show

@@ -46,7 +46,7 @@ class SearchWidget(TaskWidget):
         rows = Rows()
         rows.add("Hits use", self.combine)
         self.add(self.base, self.models, self.strokes, rows)
-        self.outer.insertWidget(1, self.results, 1)
+        self.outer.insertWidget(1, self.results, 2)
         action = bar.add_action
         self.index_button = action("Index", "Index the ticked images.", self._index)
         self.folder_button = action(

@@ -3,6 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from napari.utils._test_utils import read_only_mouse_event
+from napari.utils.interactions import (
+    mouse_move_callbacks,
+    mouse_press_callbacks,
+    mouse_release_callbacks,
+)
 from numpy.testing import assert_allclose
 from PIL import Image
 from qtpy.QtCore import Qt, QTimer
@@ -69,7 +75,7 @@ def test_index_a_stack_draw_a_box_and_go_to_a_hit(qtbot, viewer, widget, tmp_pat
         draw(widget, [first], place_of(motif, first))
         assert best(qtbot, widget, 4) == PLANTED[motif]
     assert widget.boxes.layer.nshapes == 1
-    assert cell(widget, 0).data(PICTURE).width() == 72
+    assert cell(widget, 0).data(PICTURE).width() == 68
     assert cell(widget, 0).data().startswith("<b>stack[")
 
     hit = click(qtbot, widget, 2)
@@ -91,6 +97,27 @@ def test_index_a_stack_draw_a_box_and_go_to_a_hit(qtbot, viewer, widget, tmp_pat
     assert finish(qtbot, widget) == "Saved h.png."
     with (tmp_path / "h.csv").open(encoding="utf-8-sig") as file:
         assert sorted(int(row["frame"]) for row in [*csv.DictReader(file)][:4]) == [1, 4, 7, 10]
+
+
+def test_a_box_dragged_with_the_mouse_searches_a_colour_stack(qtbot, viewer, widget):
+    viewer.add_image(np.stack([scenes()[:5]] * 3, -1), rgb=True)
+    widget.index_button.click()
+    finish(qtbot, widget)
+    for number, motif, expected in ((1, "rings", (1, 4)), (2, "bars", (2, 4))):
+        viewer.dims.set_current_step(0, number)
+        widget.box_button.click()
+        rows, columns = place_of(motif, number)
+        start, stop = (number, rows.start, columns.start), (number, rows.stop, columns.stop)
+        for call, kind, position in (
+            (mouse_press_callbacks, "mouse_press", start),
+            (mouse_move_callbacks, "mouse_move", stop),
+            (mouse_release_callbacks, "mouse_release", stop),
+        ):
+            event = read_only_mouse_event(
+                type=kind, is_dragging=True, position=position, pos=np.array(position[1:])
+            )
+            call(widget.boxes.layer, event)
+        assert best(qtbot, widget, 2) == expected
 
 
 def test_the_gallery_follows_strokes_on_the_epitome(qtbot, viewer, widget):

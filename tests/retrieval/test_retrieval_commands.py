@@ -78,7 +78,7 @@ def test_frames_of_stacks_and_stores():
     assert "FILE[0]" in epitomic("search i.epitome --image a.tif", 1)
     Path("b.zarr").rename("c.zarr")
     write_zarr("b.zarr", scenes()[:6], (2, 50, 50))
-    assert "b.zarr has changed" in epitomic("unusual i.epitome --sheet u.png")
+    assert "b.zarr has changed" in epitomic("unusual i.epitome")
 
 
 def test_unusual_heat_and_classes():

@@ -44,6 +44,7 @@ def index_files(
     workers are as in `run_job`.
     """
     path, report, opening = local_path(output), Report(), open_pool(workers, scheduler)
+    inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     if not is_model(path):
         raise InputError(f"Cannot write {output}; end the name in {MODEL_SUFFIX}.")
     if add and overwrite:
@@ -61,11 +62,7 @@ def index_files(
         check_place(path, dataset.found.images)
         if old and not add:
             _require_all_among(old, dataset, path)
-        known = {item.origin.get("fingerprint") for item in old.items} if old else set()
-        pairs = [(image, dataset.fingerprints[image.ref]) for image in dataset.images]
-        fresh = [pair for pair in pairs if pair[1] not in known]
-        work = Work(fresh, base, axes, report) if fresh else None
-        if work and work.items:
+        if (work := _work_for(dataset, old, base, axes, report)) and work.items:
             with work.resuming(path), opening as pool:
                 work.run(pool)
                 if work.items:
@@ -77,6 +74,15 @@ def index_files(
             raise InputError("None of the images could be indexed, so nothing was written.")
         report.kept.append(path)
     return report
+
+
+def _work_for(
+    dataset: Dataset, old: Index | None, base: Any, axes: str | None, report: Report
+) -> Work | None:
+    known = {item.origin.get("fingerprint") for item in old.items} if old else set()
+    pairs = [(image, dataset.fingerprints[image.ref]) for image in dataset.images]
+    fresh = [pair for pair in pairs if pair[1] not in known]
+    return Work(fresh, base, axes, report) if fresh else None
 
 
 def _existing(

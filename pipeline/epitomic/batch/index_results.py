@@ -96,7 +96,7 @@ def listed_ranks(hits: Hits, best: int, worst: int) -> tuple[range, range]:
 
 def draw_sheet(hits: Hits, originals: Originals, path: Path, best: int, worst: int) -> None:
     first, last = listed_ranks(hits, best, worst)
-    panels, columns = [], min(_COLUMNS, len(hits))
+    panels, columns = list[tuple[str, Array]](), min(_COLUMNS, len(hits))
     for done, rank in enumerate([*first, *last]):
         report("Drawing", done / (len(first) + len(last)))
         if last and rank == last[0]:  # the worst begin a row

@@ -38,8 +38,15 @@ def reopen(item: Item) -> Image:
 
 
 def stale(index: Index) -> Iterator[str]:
-    """Yield a sentence for each file that has moved or changed. Only `reopen` looks into stores."""
-    return filter(None, (_problem(item) for item in index.items if item.file))
+    """Yield a sentence for each file or local store that has moved or changed."""
+    for item in index.items:
+        try:
+            if item.file and (problem := _problem(item)):
+                yield problem
+            elif item.file and not is_url(item.file) and "stamp" not in item.origin:
+                reopen(item)  # a store has no one size and time
+        except InputError as error:
+            yield str(error)
 
 
 def _problem(item: Item) -> str | None:

@@ -1,13 +1,15 @@
 """The commands of retrieval that are no job steps. Nothing heavy is imported until one runs."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from epitomic import batch
 from epitomic.cli import flags
 from epitomic.cli.console import say, showing_progress, warn
+from epitomic.cli.flags import flag
+from epitomic.cli.jobs import reporting
 from epitomic.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,13 +19,9 @@ if TYPE_CHECKING:
 _MOST_WARNINGS = 8
 
 
-def _flag(help: str, metavar: str, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
-
-
 IndexFile = Annotated[str, typer.Argument(metavar="INDEX.epitome")]
-Table = Annotated[str | None, _flag("Write a row for every image.", "PATH.csv", "--csv")]
-Sheet = Annotated[str | None, _flag("Draw the hits that are listed.", "PATH.png")]
+Table = Annotated[str | None, flag("Write a row for every image.", "PATH.csv", "--csv")]
+Sheet = Annotated[str | None, flag("Draw the hits that are listed.", "PATH.png")]
 Top = Annotated[int, typer.Option(min=1, metavar="N", help="How many of the best to list.")]
 Bottom = Annotated[int, typer.Option(min=0, metavar="N", help="How many of the worst to list.")]
 Texts = list[str] | None
@@ -34,7 +32,7 @@ def index(
     output: flags.ModelOutput,
     model: Annotated[
         str | None,
-        _flag(
+        flag(
             "An epitome, or an index of good samples; else one is learned.", "PATH", "--model", "-m"
         ),
     ] = None,
@@ -46,7 +44,7 @@ def index(
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Index images for search; run it again to take in new and changed files."""
-    _reporting(
+    reporting(
         lambda: batch.index_files(
             inputs,
             output,
@@ -63,11 +61,11 @@ def index(
 
 def search(
     path: IndexFile,
-    image: Annotated[str | None, _flag("An example; video.mp4[12] is a frame.", "PATH")] = None,
-    like: Annotated[str | None, _flag("Or an indexed image, by label or path.", "LABEL")] = None,
+    image: Annotated[str | None, flag("An example; video.mp4[12] is a frame.", "PATH")] = None,
+    like: Annotated[str | None, flag("Or an indexed image, by label or path.", "LABEL")] = None,
     part: Annotated[
         str | None,
-        _flag(
+        flag(
             "Its part: rows, then columns, as 40:58,18:46; or a mask.",
             "BOX|PATH",
             "--box",
@@ -75,12 +73,12 @@ def search(
         ),
     ] = None,
     region: Annotated[
-        Texts, _flag("Or a box or mask on the epitome; repeat it.", "BOX|PATH")
+        Texts, flag("Or a box or mask on the epitome; repeat it.", "BOX|PATH")
     ] = None,
     any_region: Annotated[bool, typer.Option("--any", help="One region is enough.")] = False,
-    exclude: Annotated[Texts, _flag("A region that hits must not use.", "BOX|PATH")] = None,
-    good: Annotated[Texts, _flag("A hit to have more of; repeat it.", "LABEL")] = None,
-    bad: Annotated[Texts, _flag("A hit to have fewer of; repeat it.", "LABEL")] = None,
+    exclude: Annotated[Texts, flag("A region that hits must not use.", "BOX|PATH")] = None,
+    good: Annotated[Texts, flag("A hit to have more of; repeat it.", "LABEL")] = None,
+    bad: Annotated[Texts, flag("A hit to have fewer of; repeat it.", "LABEL")] = None,
     top: Top = 24,
     bottom: Bottom = 0,
     table: Table = None,
@@ -153,21 +151,6 @@ def classify(
     else:
         for number, name in enumerate(found.classes):
             say(f"{found.index.label(number)}: {name}")
-
-
-def _reporting(run: Callable[[], Any]) -> None:
-    try:
-        with showing_progress():
-            report = run()
-    except KeyboardInterrupt:
-        warn("Stopped. The same command resumes.")
-        raise
-    for path in report.kept:
-        say(f"{path} is up to date.")
-    for path in report.written:
-        say(f"Wrote {path}")
-    if report.failures:
-        raise InputError(f"{len(report.failures)} image(s), named above, were left out.")
 
 
 def _open(path: str) -> "Index":

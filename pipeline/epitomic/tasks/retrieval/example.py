@@ -121,7 +121,7 @@ class Example:
         beside = np.convolve(np.ones(stride) / stride, [1] if stride % 2 else [0.5, 0.5])
         for axis in range(1, usage.ndim):
             usage = ndimage.correlate1d(usage, beside, axis, mode="wrap")
-        return usage.reshape(len(usage), -1).astype(np.float32)
+        return np.asarray(usage.reshape(len(usage), -1), np.float32)
 
 
 def frame_of(source: Source, frame: Shape) -> Source:

@@ -20,6 +20,7 @@ from epitomic.tasks.retrieval.index import Index, Key
 from epitomic.tasks.retrieval.ranking import highest
 
 COLUMNS = ("rank", "label", "file", "frame", "score", "found")
+MOST_MARKS = 2048
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ class Hits:
         liked, disliked = (self._numbers(keys) for keys in (good, bad))
         for both in np.intersect1d(liked, disliked):
             raise InputError(f"{self.index.label(both)} is marked both good and bad; choose one.")
+        if len(liked) + len(disliked) > MOST_MARKS:
+            raise InputError(f"At most {MOST_MARKS:,} hits can be marked; mark fewer.")
         if not len(liked) + len(disliked):
             return self
         scores = with_feedback(self.index, self.scores, self.places, liked, disliked)

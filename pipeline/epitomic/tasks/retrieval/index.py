@@ -173,7 +173,7 @@ class Index:
         if not (
             0 < len(items) == len(spans)
             and positions.shape == surprise.shape == (spans[items[-1].name].stop,)
-            and (positions.dtype, surprise.dtype) == (np.uint16, np.uint8)
+            and (positions.dtype == np.uint16 and surprise.dtype == np.uint8)
             and positions.max() <= epitome.prior.size
         ):
             raise InputError("Its codes do not fit its images or its epitome.")

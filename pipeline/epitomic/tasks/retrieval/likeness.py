@@ -70,7 +70,8 @@ def _among_parts(
     if is_aligned:  # as faces are: a poor find elsewhere is worse than a look at the usual place
         places.centres[shortlist.numbers[stray & (shortlist.scores < _GOOD)]] = shared
     kindred = _kindred(in_context(index, shortlist.numbers, places), direct)
-    return kindred + 2 * (direct - _OUTSTANDING).clip(0) + 2 * (close - _A_COPY).clip(0)
+    exceptional = (direct - _OUTSTANDING).clip(0) + (close - _A_COPY).clip(0)
+    return np.asarray(kindred + 2 * exceptional)
 
 
 def _shared_place(places: Places, shortlist: Shortlist, reach: int) -> tuple[Array, Array]:

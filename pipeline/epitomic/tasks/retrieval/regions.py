@@ -26,6 +26,7 @@ def rank_by_regions(index: Index, regions: Any, exclude: Any, combine: Combine) 
         np.reshape([_count(index, each) for each in group], (-1, len(index)))
         for group in (wanted, unwanted)
     )
+    found: Any
     if not wanted:
         scores, found = np.ones(len(index)), np.ones(len(index), bool)
     elif combine == "and":
@@ -35,7 +36,7 @@ def rank_by_regions(index: Index, regions: Any, exclude: Any, combine: Combine) 
     scores, found = scores / (1 + against.sum(0)), found & (against < 1).all(0)
     if len(wanted) + len(unwanted) > 1:
         scores += found * scores[~found].max(initial=0)
-    size = 2.0 * np.array(index.grids.patch)
+    size = np.add(index.grids.patch, 2.0 * index.grids.finest)
     places = (
         densest_boxes(index.grids, index.positions, each + _nearness(index, each), size)[1]
         for each in wanted or unwanted

@@ -19,6 +19,7 @@ Work = TypeVar("Work")
 
 PARTS: dict[int, Triple] = {1: (1, 1, 16), 2: (1, 4, 4), 3: (2, 2, 4)}  # of a box, one to a lane
 _SCREENED_CODES, _SCREENED_FRAMES = 2**23, 4096
+_ENOUGH_CELLS = 32  # along a box; a larger one moves in longer steps
 _BAND = 2**18  # codes; a larger frame is scanned in bands, to bound the memory
 
 
@@ -72,6 +73,7 @@ class _Slider:
     ) -> None:
         ndim, patch = len(grids.patch_size), np.array(grids.patch)
         cell, spatial = coarseness * min(2, SPARSEST // stride), np.arange(3) >= 3 - ndim
+        cell = max(cell, int(size[-min(ndim, 2) :].min()) // (_ENOUGH_CELLS * stride))
         self._codes, self._axis, self._cell = codes, 3 - ndim, np.array([1, cell, cell])
         spacing = np.where(spatial, stride * self._cell, 1)
         margin = -(-(patch // 2) // spacing)
