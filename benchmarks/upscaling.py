@@ -45,8 +45,8 @@ def examples(folder):
     scores = []
     for name, image in images_of(folder, "brodatz").items():
         parts = quarters(image)
-        scores += [both(parts[at], 4, parts[:at] + parts[at + 1 :]) for at in (1, 3)]
-        report(name, scores[-2:])
+        scores += [both(parts[at], 4, parts[:at] + parts[at + 1 :]) for at in range(4)]
+        report(name, scores[-4:])
     report("All", scores)
 
 

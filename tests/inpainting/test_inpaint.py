@@ -56,12 +56,12 @@ def test_any_range(gain, level):
     assert error(ep.inpaint(image, SQUARE), image, SQUARE) < 0.05 * gain
 
 
-def test_a_given_epitome_guides_the_guess_where_little_is_known():
+def test_a_given_epitome_helps_where_no_patch_is_whole():
     motif = np.random.default_rng(0).random((12, 12))
     image = np.tile(motif, (4, 4))
-    missing = np.random.default_rng(1).random(image.shape) < 0.8
+    missing = np.random.default_rng(1).random(image.shape) < 0.5
     given = ep.inpaint(image, missing, ep.Epitome(motif, 0.01, patch_size=8))
-    assert error(given, image, missing) < 0.3 * image.std()
+    assert error(given, image, missing) < 0.8 * error(ep.inpaint(image, missing), image, missing)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_chunks_change_nothing_and_one_mask_serves_all_frames():
 
 
 def test_a_wide_hole_is_the_same_across_the_tiles_of_a_large_frame(monkeypatch):
-    image, hole = data.gravel()[:96, :96], np.hypot(X - 48, Y - 40) < 20
+    image, hole = data.gravel()[:96, :96], np.hypot(X - 48, Y - 40) < 22
     whole = ep.inpaint(image, hole)
     monkeypatch.setattr(inpainting, "_WHOLE_FRAME", 0)
     monkeypatch.setitem(inpainting._TILE, 2, (48, 96))

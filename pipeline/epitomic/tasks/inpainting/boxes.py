@@ -11,7 +11,8 @@ from scipy import ndimage
 from epitomic.kernels.arrays import Array, triple
 from epitomic.model.source import Region
 
-_WIDE = 17  # a hole is wide where a square or cube of this side fits in it
+_WIDE = 25  # a hole is wide where a square or cube of this side fits in it
+_SLIVER = 8
 _LEAST_MARGIN = 24
 
 
@@ -60,7 +61,7 @@ def wide_parts(missing: Array) -> Array:
     cores = ndimage.minimum_filter(missing, _WIDE, mode="nearest")
     if not cores.any():
         return np.asarray(cores)
-    return np.asarray(ndimage.maximum_filter(cores, 2 * _WIDE - 1) & missing)
+    return np.asarray(ndimage.maximum_filter(cores, _WIDE + 2 * _SLIVER) & missing)
 
 
 def wide_holes(wide: Array, area: Box) -> Iterator[tuple[Box, Array]]:

@@ -70,4 +70,4 @@ def landings(epitome: Epitome, crop: Array, patch: Triple, firsts: Array) -> Arr
     moved = np.ravel_multi_index(
         tuple(np.unravel_index(found % size, torus) + steps), torus, "wrap"
     )
-    return np.where(found < size, moved, found)  # those under a transform stay
+    return np.asarray(np.where(found < size, moved, found))  # those under a transform stay

@@ -32,7 +32,7 @@ class Field:
         known = 1 - window_sums(unknown.astype(np.float32), patch) / prod(patch)
         self._firsts = np.argwhere(known < 1)
         self._hidden = patches_at(unknown[None], patch, self._firsts)[0].astype(np.float32)
-        self._starts = np.ravel_multi_index(tuple(self._firsts.T), unknown.shape)
+        self._starts = np.asarray(np.ravel_multi_index(tuple(self._firsts.T), unknown.shape))
         self._offsets = np.ravel_multi_index(tuple(np.indices(patch)), unknown.shape).ravel()
         self._around = Neighbourhoods(known, patch, self._firsts)
         self._averaging = _averaging(unknown)
@@ -42,20 +42,23 @@ class Field:
 
         The strongest plane is solved first and twice, since it decides the groups.
         """
+        copied = self._scores(planes, groups)
         local, alike = [], np.zeros(len(self._starts), int)
         for plane, shared in zip(planes, groups.shared, strict=True):
             self._relax(plane, [(precisions_of(shared[None]), alike)])
             local.append((self._around.precisions(plane, shared), self._around.cells))
         self._relax(planes[0], local[:1])
-        self._relax(planes[0], [local[0], (groups.precisions[0], self._labels(planes, groups))])
-        labels = self._labels(planes, groups)
+        # Where the image repeats itself, the guess may fit a group better than anything since.
+        labels = np.maximum(copied, self._scores(planes, groups)).argmax(1)
+        self._relax(planes[0], [local[0], (groups.precisions[0], labels)])
+        labels = np.maximum(copied, self._scores(planes, groups)).argmax(1)
         for plane, nearby, grouped in zip(planes, local, groups.precisions, strict=True):
             self._relax(plane, [nearby, (grouped, labels)])
 
-    def _labels(self, planes: Array, groups: Groups) -> Array:
+    def _scores(self, planes: Array, groups: Groups) -> Array:
         scores = groups.scores(centred(patches_at(planes, self._patch, self._firsts)))
         evidence = np.log(np.einsum("pgii->pig", groups.precisions) + _TINY).sum(0) / 2
-        return np.asarray((scores - _DOUBT * self._hidden @ evidence).argmax(1))
+        return np.asarray(scores - _DOUBT * self._hidden @ evidence)
 
     def _relax(self, plane: Array, experts: list[Expert]) -> None:
         if self._patch[0] > 1:

@@ -16,7 +16,7 @@ from epitomic.tasks.inpainting.copying import guessed
 from epitomic.tasks.inpainting.predictor import Predictor
 from epitomic.tasks.inpainting.texture import textured
 
-HALO = {1: 64, 2: 24, 3: 8}  # what narrow holes are predicted from
+HALO = {1: 64, 2: 24, 3: 12}  # what narrow holes are predicted from; at least their depth
 _CELL = {1: (2**14,), 2: (256, 256), 3: (32, 64, 64)}  # narrow holes are solved a cell at a time
 _FOLLOWED = {1: 2**14, 2: 768, 3: 64}  # how far past its region a wide hole is followed
 

@@ -93,7 +93,7 @@ def inpaint(
 ) -> ArrayLike:
     """Return an image with its missing pixels predicted, and all others as they were, as float32.
 
-    Narrow holes get their most probable values. Those over 16 pixels across get plausible texture
+    Narrow holes get their most probable values. Those over 24 pixels across get plausible texture
     from their surroundings. Either way the filled pixels are predictions, not measurements.
 
     Parameters

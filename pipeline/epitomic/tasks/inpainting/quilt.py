@@ -30,7 +30,7 @@ class Quilt:
         self._whole = ~window_sums(np.isnan(values[..., 0]), patch)
         self._stride = triple(tuple(max(1, side // 2) for side in patch))
         self._last = np.subtract(self._whole.shape, 1)
-        grid = np.moveaxis(np.indices(-(-self._last // self._stride) + 1), 0, -1)
+        grid = np.moveaxis(np.indices((-(-self._last // self._stride) + 1).tolist()), 0, -1)
         firsts = np.minimum(grid * self._stride, self._last)
         self._used = ~self._whole[*np.moveaxis(firsts, -1, 0)]
         self._firsts, self._shifts = firsts[self._used], np.zeros_like(firsts)
@@ -111,4 +111,4 @@ class Quilt:
     def _as_planes(self, values: Array) -> Array:
         """Return (channel, z, y, x) in units that float32 can square."""
         standard = np.nan_to_num(values - self._low) / self._range
-        return np.moveaxis(standard, 3, 0).astype(np.float32, order="C")
+        return np.ascontiguousarray(np.moveaxis(standard, 3, 0), np.float32)

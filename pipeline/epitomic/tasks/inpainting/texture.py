@@ -38,9 +38,9 @@ def _filled(values: Array, coarse: Array, patch: Shape, epitome: Epitome) -> tup
         rough, rough_quilt = _filled(coarse, coarser, patch, smaller)
         quilt.inherit(rough_quilt)
         guess = np.where(missing, doubled(rough[..., : values.shape[3]], values.shape), values)
-        guess, rounds = quilt.laid(guess, 1), (1, 2)
+        guess, rounds = quilt.laid(guess, 1), [1, 2]
     else:
-        guess, rounds = _outline(values, patch, epitome), (1, 1, 2)
+        guess, rounds = _outline(values, patch, epitome), [1, 1, 2]
     for done, crispness in enumerate(rounds):
         report("Copying texture", done / len(rounds))
         quilt.improve(guess)
