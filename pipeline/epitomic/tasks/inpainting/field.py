@@ -42,23 +42,20 @@ class Field:
 
         The strongest plane is solved first and twice, since it decides the groups.
         """
-        copied = self._scores(planes, groups)
         local, alike = [], np.zeros(len(self._starts), int)
         for plane, shared in zip(planes, groups.shared, strict=True):
             self._relax(plane, [(precisions_of(shared[None]), alike)])
             local.append((self._around.precisions(plane, shared), self._around.cells))
         self._relax(planes[0], local[:1])
-        # Where the image repeats itself, the guess may fit a group better than anything since.
-        labels = np.maximum(copied, self._scores(planes, groups)).argmax(1)
-        self._relax(planes[0], [local[0], (groups.precisions[0], labels)])
-        labels = np.maximum(copied, self._scores(planes, groups)).argmax(1)
+        self._relax(planes[0], [local[0], (groups.precisions[0], self._labels(planes, groups))])
+        labels = self._labels(planes, groups)
         for plane, nearby, grouped in zip(planes, local, groups.precisions, strict=True):
             self._relax(plane, [nearby, (grouped, labels)])
 
-    def _scores(self, planes: Array, groups: Groups) -> Array:
+    def _labels(self, planes: Array, groups: Groups) -> Array:
         scores = groups.scores(centred(patches_at(planes, self._patch, self._firsts)))
         evidence = np.log(np.einsum("pgii->pig", groups.precisions) + _TINY).sum(0) / 2
-        return np.asarray(scores - _DOUBT * self._hidden @ evidence)
+        return np.asarray((scores - _DOUBT * self._hidden @ evidence).argmax(1))
 
     def _relax(self, plane: Array, experts: list[Expert]) -> None:
         if self._patch[0] > 1:
