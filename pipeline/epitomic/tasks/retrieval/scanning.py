@@ -76,9 +76,10 @@ class _Slider:
         cell = max(cell, int(size[-min(ndim, 2) :].min()) // (_ENOUGH_CELLS * stride))
         self._codes, self._axis, self._cell = codes, 3 - ndim, np.array([1, cell, cell])
         spacing = np.where(spatial, stride * self._cell, 1)
-        margin = -(-(patch // 2) // spacing)
+        # Where a box starts when its first tap is on the first cell; margins let it reach the edge.
+        start = (patch + self._cell // 2 * stride * spatial - spacing) / 2
+        margin = np.floor(start / spacing + 0.5).clip(0)
         z, y, x = map(_taps, size, spacing, np.indices(PARTS[ndim]).reshape(3, LANES))
-        centre = (patch + size + self._cell // 2 * stride * spatial - spacing) / 2
         self._window = Window(
             table,
             cell,
@@ -86,7 +87,7 @@ class _Slider:
             (len(z), len(y), len(x)),
             triple(tuple(margin)),
             triple(tuple(spacing)),
-            tuple((centre - margin * spacing).tolist()),
+            tuple((start + size / 2 - margin * spacing).tolist()),
         )
 
     def scan(self, batch: Batch, found: Array) -> None:
@@ -121,5 +122,6 @@ def _taps(side: int, spacing: int, parts: Array) -> Array:
 
 
 def _each(function: Callable[[Work], None], batches: Sequence[Work]) -> None:
-    for done, _ in enumerate(parallel_map(function, batches), 1):
+    each = parallel_map if batches[1:] else map
+    for done, _ in enumerate(each(function, batches), 1):
         report("Searching", done / len(batches))

@@ -1,0 +1,233 @@
+"""Retrieval, recognition and defects, each against a peer in the same run.
+
+python benchmarks/retrieval.py --data DATA [smiles parts orl defects size memory speed frey]
+"""
+
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from subprocess import DEVNULL
+
+import numpy as np
+import psutil
+import zarr
+from scipy import ndimage
+from scipy.io import loadmat
+from skimage.feature import match_template
+from sklearn.decomposition import PCA
+from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+
+import epitomic as ep
+from common import parser_for, read, row, table, timed
+from epitomic.batch import save_sheet
+from retrieval_data import DEFECTS, faces, orl_faces, pasted_parts, spoiled, textures
+
+MOUTH = np.s_[40:58, 18:46]
+QUERIES = 20
+# Frames of frey_faces, and the corners of the patches that hold a part.
+SMILING, GRAVE = [729, 864, 1008, 1143], range(0, 400, 10)
+BLINKING, STARING = (
+    [27, 666, 837, 918],
+    [54, 90, 675, 729, 765, 855, 909, 945, 1008, 1062, 1143, 1215],
+)
+MOUTH_CORNER, EYE = np.s_[16:20, 0:4], np.s_[3:7, 2:6]
+
+
+def by_template(images, template):
+    return np.array([match_template(image, template).max() for image in images])
+
+
+def precision(scores, relevant, *left_out):
+    """Return the average precision and the precision at 25."""
+    scores, relevant = np.delete(scores, left_out), np.delete(relevant, left_out)
+    return average_precision_score(relevant, scores), relevant[np.argsort(-scores)[:25]].mean()
+
+
+def cells(results):
+    return [f"{mean:.3f}" for mean in np.mean(results, axis=0)]
+
+
+def smiles(args):
+    images, smiling = faces(args.data)
+    index, rng = ep.build_index(images, spatial_ndim=2), np.random.default_rng(args.seed)
+    table("Query", "Method", "Average precision", "Precision at 25")
+    for name, relevant in (("Smiling", smiling), ("Neutral", ~smiling)):
+        results = {}
+        for query in rng.choice(np.flatnonzero(relevant), QUERIES, replace=False):
+            hits = ep.search(index, image=images[query], region=MOUTH)
+            top = hits.order[hits.order != query][:25]
+            refined = hits.refine(good=top[relevant[top]], bad=top[~relevant[top]]).scores
+            for method, *ranking in (
+                ("Template matching", by_template(images, images[query][MOUTH])),
+                ("`search`", hits.scores),
+                ("After feedback", refined),
+                ("After feedback, the marked left out", refined, *top),
+            ):
+                found = precision(ranking[0], relevant, query, *ranking[1:])
+                results.setdefault(method, []).append(found)
+        for method, found in results.items():
+            row(name, method, *cells(found))
+
+
+def parts(args):
+    table("Images", "Template matching", "`search`")
+    for count, side in ((240, 128), (100, 256)):
+        images, queries = pasted_parts(args.data, count, side, args.seed)
+        index, results = ep.build_index(images, spatial_ndim=2), []
+        for query, box, relevant in queries:
+            peer = by_template(images, images[query][box])
+            ours = ep.search(index, image=images[query], region=box).scores
+            results.append([precision(scores, relevant, query)[0] for scores in (peer, ours)])
+        row(f"{count} of {side}×{side}", *cells(results))
+
+
+def orl(args):
+    images, people = orl_faces(args.data)
+    index, rng = ep.build_index(images, spatial_ndim=2), np.random.default_rng(args.seed)
+    flat, first = images.reshape(len(images), -1), np.arange(len(images)) % 10 < 5
+    shuffled = [rng.permuted(first.reshape(-1, 10), axis=1).ravel() for _ in range(20)]
+
+    def errors(known):
+        eigenfaces = PCA(50, random_state=0).fit(flat[known]).transform(flat)
+        peer = KNeighborsClassifier(1).fit(eigenfaces[known], people[known]).predict(eigenfaces)
+        ours = ep.classify(index, {n: people[n] for n in np.flatnonzero(known)}).classes
+        return [np.mean(guess[~known] != people[~known]) for guess in (peer, ours)]
+
+    table("Views to learn from", "Eigenfaces' errors", "`classify`'s errors")
+    for name, splits in (("The first five", [first]), ("Five at random, 20 times", shuffled)):
+        row(name, *(f"{share:.1%}" for share in np.mean([*map(errors, splits)], axis=0)))
+
+
+def nearest_patch(good, image):
+    """Return the distance to the nearest 8×8 patch of `good`, averaged over each pixel."""
+    known, rows = (
+        np.lib.stride_tricks.sliding_window_view(each - np.float32(128), (8, 8)).reshape(-1, 64)
+        for each in (good, image)
+    )
+    # With these further columns, one product gives the squared distances.
+    known = np.column_stack([-2 * known, (known**2).sum(1)])
+    tried = np.column_stack([rows, np.ones(len(rows), np.float32)])
+    least = (rows**2).sum(1)
+    for at in range(0, len(rows), 512):
+        blocks = (part @ tried[at : at + 512].T for part in np.array_split(known, 64))
+        least[at : at + 512] += np.min([block.min(0) for block in blocks], axis=0)
+    distances = np.sqrt(least.clip(0)).reshape(np.subtract(image.shape, 7))
+    return ndimage.uniform_filter(np.pad(distances, (4, 3), "edge"), 8)
+
+
+def defects(args):
+    results, rng = [], np.random.default_rng(args.seed)
+    plates = textures(args.data)
+    for number, plate in enumerate(plates):
+        good = plate[:256, 192:448]
+        image, kinds = spoiled(plate[320:576, 192:448], plates[:number] + plates[number + 1 :], rng)
+        heats = nearest_patch(good, image), ep.heat_map(image, ep.build_index(good))
+        chosen = [np.isin(kinds, (0, kind + 1)) for kind in range(len(DEFECTS))] + [
+            kinds < len(DEFECTS)
+        ]
+        results.append(
+            [[roc_auc_score(kinds[at] > 0, heat[at]) for heat in heats] for at in chosen]
+        )
+    table("Defect", "Nearest training patch", "`heat_map`")
+    for kind, name in enumerate([*DEFECTS, "All but the turned"]):
+        row(name, *cells([each[kind] for each in results]))
+
+
+def size(args):
+    table("8-bit images", "Index over raw pixels")
+    photos = [np.uint8(read(path) * 255) for path in sorted(args.data.glob("bsd68/**/*.png"))]
+    crops = [each[y : y + 256, x : x + 256] for each in photos for y in (0, 64) for x in (0, 64)]
+    for name, images in (
+        ("of 256×256", crops),
+        ("of 481×321", photos),
+        ("of 640×640", textures(args.data)),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            ep.build_index(images).save(path := Path(folder, "index.epitome"))
+            row(f"{len(images)} {name}", f"{path.stat().st_size / sum(a.size for a in images):.3f}")
+
+
+def memory(args):
+    """Each index is built by the command, in a process of its own."""
+    table("Stack of 2048×2048", "Peak memory", "Index")
+    plane = np.tile(textures(args.data)[0], (4, 4))[:2048, :2048]
+    for frames in (2, 16):
+        with tempfile.TemporaryDirectory() as folder:
+            stack, path = Path(folder, "stack.zarr"), Path(folder, "index.epitome")
+            zarr.create_array(stack, data=np.stack([plane] * frames), chunks=(1, 512, 512))
+            command = [sys.executable, "-m", "epitomic", "index", stack, "-o", path]
+            process, peak = psutil.Popen(command, stdout=DEVNULL, stderr=DEVNULL), 0
+            while process.poll() is None:
+                peak = max(peak, process.memory_info().rss)
+                time.sleep(0.02)
+            row(f"{frames} frames", f"{peak / 1e6:.0f} MB", f"{path.stat().st_size / 1e6:.1f} MB")
+
+
+def speed(args):
+    """The large index repeats the faces' codes: a query's time does not depend on their values."""
+    images, _ = faces(args.data)
+    ep.search(ep.build_index(images[:4], spatial_ndim=2), like=0, region=MOUTH)  # compiles
+    building, index = timed(lambda: ep.build_index(images, spatial_ndim=2))
+    codes = (
+        np.resize(each, len(each) // len(index) * 100_000)
+        for each in (index.positions, index.surprise)
+    )
+    large = ep.Index(index.encoder, [replace(index.items[0], frames=(100_000,))], *codes)
+    peer = timed(lambda: by_template(images, images[0][MOUTH]), 3)[0] / len(images)
+    table("Images", "Template matching", "`search`", "Ratio")
+    for each in (index, large):
+        ours = np.median(
+            [
+                timed(lambda: ep.search(each, image=image, region=MOUTH).best(), 3)[0]  # noqa: B023
+                for image in images[:5]
+            ]
+        )
+        theirs = peer * len(each)
+        row(f"{len(each):,}", f"{theirs:.2f} s", f"{ours * 1000:.0f} ms", f"{theirs / ours:.0f}×")
+    print(f"\nIndexing the {len(images)} faces, with learning: {building:.1f} s")
+
+
+def frey(args):
+    """Draw the second paper's figure 3. Regions are where parts of a few chosen frames land."""
+    frames = loadmat(next(args.data.glob("frey_faces/*.mat")))["ff"].T.reshape(-1, 28, 20)
+    index = ep.build_index(frames, epitome := ep.learn(frames, spatial_ndim=2, shape=80))
+
+    def region(having, lacking, corners):
+        mask = np.zeros(epitome.shape, bool)
+        for numbers, value in ((having, True), (lacking, False)):
+            mask[tuple(ep.match(frames[numbers], epitome).position[:, *corners].T)] = value
+        return np.roll(mask, 4, (0, 1))
+
+    smile = region(SMILING, GRAVE, MOUTH_CORNER)
+    closed, opened = region(BLINKING, STARING, EYE), region(STARING, BLINKING, EYE)
+    queries = {
+        "smile": [smile],
+        "smile-closed-eye": [smile, closed],
+        "smile-open-eye": [smile, opened],
+    }
+    for name, regions in queries.items():
+        hits = ep.search(index, regions=regions)
+        save_sheet(
+            hits,
+            args.sheets / f"frey-{name}.png",
+            frames,
+            worst=24 * (name == "smile"),
+            overwrite=True,
+        )
+        print(f"{name}: {hits.found.sum()} of {len(hits)} frames")
+
+
+ITEMS = {each.__name__: each for each in (smiles, parts, orl, defects, size, memory, speed, frey)}
+
+if __name__ == "__main__":
+    parser = parser_for(ITEMS, __doc__)
+    parser.add_argument("--seed", type=int, default=2026, help="of the queries and the defects")
+    parser.add_argument("--sheets", type=Path, default=Path(tempfile.gettempdir()), help="for frey")
+    arguments = parser.parse_args()
+    if not arguments.data:
+        parser.error("these benchmarks need --data")
+    for item in arguments.items:
+        ITEMS[item](arguments)
