@@ -45,7 +45,7 @@ class Bench:
         teacher = self._teachers.get(key) or Teacher(*key)
         self._teachers = {key: teacher}
         model = teacher.teach([reading.source() for reading in painted], options["names"])
-        self._sights = teacher.study and teacher.study.sights
+        self._sights = teacher.study.sights if teacher.study else None
         return model
 
     def in_view(self, model: LabelModel, image: int, view: Region) -> list[Place]:

@@ -46,7 +46,9 @@ def in_parts(
     for region, shares in parts:
         made = [likeliest(model, shares), doubt(shares), *shares]
         for array, values in zip([labels, *maps], made, strict=False):
-            place = array.transpose(*others, *reading.pixel_axes)[(..., *region)]
+            place = array.transpose(*others, *reading.pixel_axes)[
+                (slice(None),) * len(others) + region
+            ]
             place[...] = values.reshape(place.shape[len(others) :])
     return Segmented(reading, model, labels, maps)
 

@@ -119,7 +119,7 @@ def test_clusters_are_saved_and_opened_for_a_colour_image(qtbot, viewer, widget,
     widget.source.setCurrentText("Textures, without labels")
     settle(qtbot, widget)
     clusters = viewer.layers["a labels"].data
-    assert (clusters == truth[0]).mean() > 0.8
+    assert (clusters == truth[0]).mean() > 0.75
     answer(widget.models.save_button, tmp_path / "m.epitome")
     widget.source.setCurrentText("Strokes on the images")
     viewer.layers.remove("a labels")

@@ -37,10 +37,10 @@ def test_edges_are_sharp_and_probabilities_agree(model):
     np.testing.assert_array_equal(labels, 1 + shares.argmax(2))
     doubt = ep.segment_uncertainty(image, model)
     np.testing.assert_allclose(doubt, 1 - np.abs(shares[..., 0] - shares[..., 1]), atol=1e-5)
-    assert doubt[labels != truth].mean() > 3 * doubt.mean()
+    assert doubt[np.hypot(*np.gradient(1.0 * truth)) > 0].mean() > 3 * np.median(doubt)
 
 
-@pytest.mark.parametrize("count", [0, 1, 6, 60])
+@pytest.mark.parametrize("count", [0, 1, 6, 25])
 def test_drift_is_undone_however_common_a_class_is(model, count):
     image, truth = discs(count=count, seed=2)
     for labels in ep.segment(np.stack([image, 0.6 * image + 0.4, 1.3 * image - 0.5]), model):

@@ -82,7 +82,7 @@ def measure(
     """Return the rows of one label image."""
     ndim, sides = len(source.space), np.ravel(np.asarray(pixel_size, object)).tolist()
     if len(sides) not in (1, ndim) or not all(
-        isinstance(s, Real) and 0 < s < np.inf for s in sides
+        isinstance(s, Real) and 0 < float(s) < np.inf for s in sides
     ):
         raise InputError(f"pixel_size must be a positive number, or {ndim}, not {pixel_size!r}.")
     size, counts = float(prod(np.broadcast_to(sides, ndim))), _count(source)

@@ -26,7 +26,7 @@ def describe(landings: Sequence[Landing], rng: np.random.Generator) -> Array:
     cells = [_cells(landing) for landing in landings]
 
     def walk(values: Array) -> Array:
-        return np.sum([used.T @ _neighbours(used @ values, grid) for used, grid in cells], axis=0)
+        return np.asarray(sum(used.T @ _neighbours(used @ values, grid) for used, grid in cells))
 
     positions = landings[0].view.positions
     usage = np.maximum(walk(np.ones((positions, 1))), 0) + 1e-6

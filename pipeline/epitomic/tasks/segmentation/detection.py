@@ -63,11 +63,15 @@ def detect(
         The least score of a point.
     """
     sources = sources_for(model, image, channel_axis, spatial_ndim, kind="labels")
-    if not isinstance(threshold, Real) or not 0 < threshold <= 1:
+    if not _is_between(threshold, 0, 1) or threshold == 0:
         raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
     task = _PeakTask(model, _index_of(model, label), size)
     found = [_peaks(task, source, threshold) for source in sources]
     return found if is_collection(image) else found[0]
+
+
+def _is_between(value: object, least: float, most: float) -> bool:
+    return isinstance(value, Real) and least <= float(value) <= most
 
 
 def _index_of(model: LabelModel, label: int | None) -> int:
@@ -90,10 +94,13 @@ def _size_of(model: LabelModel, index: int) -> float:
 
 
 class _PeakTask(SegmentTask):
+    _index: int
+    _size: float
+
     def __init__(self, model: LabelModel, index: int, size: float | None) -> None:
         super().__init__(model)
         size, most = _size_of(model, index) if size is None else size, _LARGEST[model.spatial_ndim]
-        if not isinstance(size, Real) or not 1 <= size <= most:
+        if not _is_between(size, 1, most):
             raise InputError(f"size must be from 1 to {most} pixels, not {size!r}.")
         self._index, self._size = index, float(size)
         more = -(-round(2 * self._size) // _GRID) * _GRID if model.spatial_ndim < 3 else 16

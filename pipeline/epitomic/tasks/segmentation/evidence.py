@@ -25,6 +25,7 @@ from epitomic.tasks.segmentation.views import View, pooled
 _JUDGED = 900
 _FEWEST_JUDGED = 32  # of each class
 _JUDGED_TILES = {2: 6, 3: 3}
+_FEWEST_CELLS = 6
 _TYPICAL = 480
 
 Rows = dict[object, Any]  # for each view and each kind of input, a row for each point
@@ -40,7 +41,8 @@ class Evidence:
         self.study, self.strokes = study, strokes
         automatic = study.options.measurement == "auto" and study.options.scales is None
         self._networks = (0, 1) if automatic and 0 in study.pools else ()
-        self._described = [level for level in study.pools[-2:] if study.textures.views_at(level)]
+        described = study.pools[-2:] if _spread_out(strokes, study.pools[-1]) else ()
+        self._described = [level for level in described if study.textures.views_at(level)]
         parts = []
         for tile, place in enumerate(strokes.places):
             parts.append(self._rows(place, "painted", strokes.points[:, strokes.tile == tile]))
@@ -84,10 +86,11 @@ class Evidence:
 
     def _rows(self, place: Place, role: str, points: Array) -> Rows:
         """A tile whose points are as they were last time need not be looked at again."""
-        known, rows = self.study.notes.get((place, role), (None, {}))
+        key = place, f"{role} {self._described}"
+        known, rows = self.study.notes.get(key, (None, {}))
         if known is None or not np.array_equal(known, points):
             rows = self._measure(self.study.sights.at(place), points)
-            self.study.notes[place, role] = points, rows
+            self.study.notes[key] = points, rows
         return rows
 
     def _measure(self, sight: Sight, points: Array) -> Rows:
@@ -108,10 +111,18 @@ class Evidence:
 
 
 def land(carriers: sparse.csr_array, classes: Array, weights: Array) -> Array:
-    """Write the first points, of (fit, point) weights, on an epitome: return (pixel, fit and class)."""
+    """Write the painted points, with (fit, point) weights: return (pixel, fit and class)."""
     labels = np.zeros((carriers.shape[0], len(weights), classes.max() + 1), np.float32)
     labels[np.arange(len(classes)), :, classes] = weights.T
     return np.asarray(carriers.T @ labels.reshape(len(labels), -1))
+
+
+def _spread_out(strokes: Strokes, level: int) -> bool:
+    """With strokes in few cells, descriptors would only tell where those lie."""
+    cells = (strokes.classes, strokes.tile, *strokes.points >> level)
+    sizes = [each.max() + 1 for each in cells]
+    classes = np.unique(np.ravel_multi_index(cells, sizes)) // np.prod(sizes[1:])
+    return bool(np.median(np.bincount(classes)) >= _FEWEST_CELLS)
 
 
 def _stacked(parts: Sequence[Any]) -> Any:

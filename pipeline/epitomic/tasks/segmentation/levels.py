@@ -19,10 +19,14 @@ _PATCHES = 2048  # from each plane
 _WHOLE = 1024  # of a longer side, only four stretches of `_STRETCH` pixels are read
 _STRETCH = 128
 _SLAB = 8  # planes of a volume that are read at once
-_ENDS = (1, 99)
+_QUANTILES = np.array([0.01, *np.linspace(0.04, 0.96, 21), 0.99])
+SUMMARY_ROWS = 2 + len(_QUANTILES)
 _FARTHEST = 50.0  # spreads from the centre; hot pixels stop here
-# In nats a value: a plane that is merely unlike the reference is still made to look like it.
-_PREFERENCES = (0.3, 0.0, 0.0, 0.3)
+# A plane with other contents looks a little as if it had drifted, so levels change only for a
+# clearly better fit, or if that gives the plane the reference's very histogram.
+_INERTIA = 0.15  # nats a value
+_SAME_HISTOGRAM = 0.45
+_LEFT_OVER = 0.2  # of the distance between histograms
 
 
 @dataclass(frozen=True)
@@ -54,22 +58,16 @@ class Leveller:
         return np.stack([self._best(patches) for slab in slabs for patches in slab])
 
     def _best(self, patches: Array) -> Array:
-        """Mean and spread would mislead where a class is rarer or absent, so others compete."""
-        mean, spread, median, low, high = self.summary
         if not len(patches):
             return self.summary[:2]
         own = _summary(patches)
-        stretch = np.divide(own[4] - own[3], high - low, np.ones(len(low)), where=high > low)
-        candidates = [
-            (own[0], own[1]),
-            (mean, spread),
-            (own[2] + mean - median, spread),
-            (own[3] + (mean - low) * stretch, spread * stretch),
-        ]
-        # A channel without contrast says nothing of its gain.
-        levels = np.array([(at, np.where(by > 0, by, spread)) for at, by in candidates])
+        levels = _candidates(own, self.summary)
+        wanted = (self.summary[2:] - self.summary[0]) / self.summary[1]
+        distances = np.abs((own[2:] - levels[:, :1]) / levels[:, 1:] - wanted).mean((1, 2))
         fits = np.array([self._log_likelihood(patches, each) for each in levels])
-        return np.asarray(levels[(fits + _PREFERENCES).argmax()])
+        fits += _SAME_HISTOGRAM * (distances < _LEFT_OVER * distances[0])
+        fits[0] += _INERTIA
+        return np.asarray(levels[fits.argmax()])
 
     def _log_likelihood(self, patches: Array, levels: Array) -> float:
         """Return it for one value, in the image's units."""
@@ -78,6 +76,23 @@ class Leveller:
         matcher = matcher_of(self.epitome, 0)
         found = matcher.match(matcher.prepare(strip), (1, PATCH, 1), QUICK)
         return float(found.log_sum.mean() / patches[0].size - np.log(levels[1]).mean())
+
+
+def _candidates(own: Array, reference: Array) -> Array:
+    """Return the reference's levels, and those that match the mean and spread, median, or ends.
+
+    Mean and spread alone would mislead where a class is rarer or absent.
+    """
+    (mean, spread, low, *_, high), middle = reference, 2 + len(_QUANTILES) // 2
+    stretch = np.divide(own[-1] - own[2], high - low, np.ones(len(low)), where=high > low)
+    candidates = [
+        (mean, spread),
+        (own[0], own[1]),
+        (own[middle] + mean - reference[middle], spread),
+        (own[2] + (mean - low) * stretch, spread * stretch),
+    ]
+    # A channel without contrast says nothing of its gain.
+    return np.array([(offset, np.where(by > 0, by, spread)) for offset, by in candidates])
 
 
 def standardised(values: Array, levels: Array) -> Array:
@@ -115,9 +130,9 @@ def _patches(plane: Array, count: int) -> Array:
 
 
 def _summary(patches: Array) -> Array:
-    """Return each channel's mean, spread, median, low and high, unmoved by a few hot pixels."""
+    """Return each channel's mean, spread and quantiles, unmoved by a few hot pixels."""
     values = np.sort(patches[:, ::2, ::2].reshape(-1, patches.shape[3]).T)
-    shares = np.array([0.1, 99.9, 50, *_ENDS]) / 100
+    shares = np.array([0.001, 0.999, *_QUANTILES])
     least, most, *ranked = values[:, np.rint(shares * (values.shape[1] - 1)).astype(int)].T
     values = values.T.clip(least, most) - least
     return np.stack([least + values.mean(0), values.std(0), *ranked])

@@ -17,7 +17,8 @@ from epitomic.tasks.segmentation.shades import count_shades
 from epitomic.tasks.segmentation.tagged import PlainEyes, Tagged
 from epitomic.tasks.segmentation.views import MEASUREMENTS, View
 
-Header, Arrays = dict[str, Any], dict[str, Array]
+Header = dict[str, Any]
+Arrays = dict[str, Array]
 
 _LARGEST = 1e8  # keeps sums of products finite in float32
 _MOST_VIEWS = 16
@@ -82,7 +83,7 @@ def _optics(header: Header, arrays: Arrays) -> Optics:
     components, channels = arrays["mixing"].shape
     _require(0 < components <= min(channels, MOST_COMPONENTS), "channels")
     _require(0 < len(header["views"]) <= _MOST_VIEWS, "epitomes")
-    summary = _checked(arrays, "levels", (5, channels), np.float64)
+    summary = _checked(arrays, "levels", (levels.SUMMARY_ROWS, channels), np.float64)
     _require((summary[1] > 0).all(), "levels")
     ndim, views = len(arrays["view0.prior"].shape) - 1, []
     geometry = geometry_of(ndim)

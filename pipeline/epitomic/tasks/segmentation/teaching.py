@@ -96,7 +96,8 @@ def _textures(evidence: Evidence, weights: Array, level: int) -> list[Voter]:
     some = spaced(classes, _SMOOTH_POINTS)
     weights = np.stack([_with_every_class(classes[some], row[some] > 0) for row in weights])
     for basis in (np.eye(painted.shape[1], dtype="f4"), textures.steadiest(level)[:, :_STEADIEST]):
-        slopes, offsets = regress(painted[some] @ basis, classes[some], weights)
+        typical = painted[len(classes) :] @ basis
+        slopes, offsets = regress(painted[some] @ basis, classes[some], weights, typical)
         votes = (judged @ basis @ slopes[:FOLDS] + offsets[:FOLDS, None]).swapaxes(0, 1)
         held_out = evidence.held_out(votes).clip(-_SUREST, _SUREST)
         wide = textures.as_tags(basis @ slopes[-1], level)

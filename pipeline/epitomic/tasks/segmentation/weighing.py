@@ -40,9 +40,12 @@ def weigh(votes: Array, classes: Array, levels: Array, least: Array) -> Array:
     return np.asarray(found.x, np.float32)
 
 
-def regress(inputs: Array, classes: Array, weights: Array) -> tuple[Array, Array]:
-    """Return (fit, input, class) slopes and (fit, class) offsets, for (fit, point) weights."""
-    count, spread = classes.max() + 1, inputs.std(0) + 1e-3
+def regress(inputs: Array, classes: Array, weights: Array, typical: Array) -> tuple[Array, Array]:
+    """Return (fit, input, class) slopes and (fit, class) offsets, for (fit, point) weights.
+
+    `typical` inputs count towards each spread, or what barely varies in strokes would be magnified.
+    """
+    count, spread = classes.max() + 1, np.vstack([inputs, typical]).std(0) + 1e-3
     inputs = np.column_stack([inputs / spread, np.ones(len(inputs), np.float32)])
     weighted = inputs.T * weights[:, None].astype(np.float32)
     ridge = np.diag([*[_RIDGE] * len(spread), 1e-6])
