@@ -135,7 +135,7 @@ class _Frame:
         self.shape, self.dtype = (*source.space, source.channels), source.array.dtype
 
     def __getitem__(self, region: Region) -> Array:
-        return self._source.raw(self._frame + region[:-1])[(0,) * len(self._frame)]
+        return np.asarray(self._source.raw(self._frame + region[:-1])[(0,) * len(self._frame)])
 
 
 def _is_whole(part: Part, space: Shape) -> bool:
