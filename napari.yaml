@@ -5,11 +5,23 @@ contributions:
     - id: napari-epitome.learn
       title: Learn an epitome
       python_name: napari_epitome.learn_widget:LearnWidget
+    - id: napari-epitome.segment
+      title: Segment from a few strokes
+      python_name: napari_epitome.segment.widget:SegmentWidget
+    - id: napari-epitome.layers
+      title: Split into front, back and alpha
+      python_name: napari_epitome.layers.widget:LayersWidget
+    - id: napari-epitome.search
+      title: Find images by their parts
+      python_name: napari_epitome.search.widget:SearchWidget
+    - id: napari-epitome.restore
+      title: Denoise, fill in, upscale and edit
+      python_name: napari_epitome.restore.widget:RestoreWidget
     - id: napari-epitome.batch
       title: Run a model or a job over a folder
       python_name: napari_epitome.batch_widget:BatchWidget
     - id: napari-epitome.read_store
-      title: Open OME-Zarr or a folder of images
+      title: Open OME-Zarr, a video or a folder of images
       python_name: napari_epitome.files:get_store_reader
     - id: napari-epitome.read
       title: Open an epitome
@@ -32,13 +44,21 @@ contributions:
   widgets:
     - command: napari-epitome.learn
       display_name: Learn
+    - command: napari-epitome.segment
+      display_name: Segment
+    - command: napari-epitome.layers
+      display_name: Layers
+    - command: napari-epitome.search
+      display_name: Search
+    - command: napari-epitome.restore
+      display_name: Restore
     - command: napari-epitome.batch
       display_name: Batch
   readers:
     - command: napari-epitome.read
       filename_patterns: ["*.epitome"]
     - command: napari-epitome.read_store
-      filename_patterns: ["*.zarr"]
+      filename_patterns: ["*.zarr", "*.mp4", "*.m4v", "*.mov", "*.avi", "*.mkv", "*.webm", "*.mpg", "*.mpeg"]
       accepts_directories: true
   writers:
     - command: napari-epitome.write

@@ -32,7 +32,7 @@ def get_store_reader(path: str | list[str]) -> Callable[[str | list[str]], list[
 
 
 def read_stores(path: str | list[str]) -> list[LayerData]:
-    """Return the images in OME-Zarr stores or folders as layers."""
+    """Return the images in OME-Zarr stores, videos or folders as layers."""
     from napari_epitome.controls import warn
     from napari_epitome.opening import open_layers
 

@@ -20,7 +20,9 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from cachetools import LRUCache
 
+from epitomic.blocks.lazy import recent_blocks
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
 from epitomic.model.source import ArrayLike
@@ -29,7 +31,7 @@ MOST_CHUNKS = 64  # computed for one view, and kept in memory
 _LARGEST_PLANE = 1024  # beyond this a pyramid makes napari ask only for what is in view
 _DRAWING_CODE = "napari.layers._scalar_field._slice"
 
-_background = ThreadPoolExecutor(1, "epitome-view")
+_background = ThreadPoolExecutor(1, "epitome-view", lambda: recent_blocks.set(LRUCache(4)))
 
 
 class Chunks:
@@ -53,7 +55,11 @@ class Chunks:
     def fetch(self, chunk: Shape) -> None:
         """Start computing a chunk, unless one is under way."""
         if not self._pending:
-            self._pending = chunk, _background.submit(lambda: np.asarray(self.array.blocks[chunk]))
+            self._pending = chunk, _background.submit(self._compute, chunk)
+
+    def _compute(self, chunk: Shape) -> Array:
+        """On this thread, which has the recent blocks; tiles still use every core."""
+        return np.asarray(self.array.blocks[chunk].compute(scheduler="synchronous"))
 
     def collect(self) -> bool:
         """Take in the chunk that was fetched, if it is done. Its error is raised here."""
@@ -129,7 +135,9 @@ def gradual_levels(array: ArrayLike, ndim: int) -> list[GradualArray]:
     """Return a pyramid for a layer with `ndim` axes. Its coarse levels are only ever sketches."""
     if array.shape[ndim:] == (3,) and array.dtype == np.uint8:  # so that blanks are see-through
         alpha = [(0, 0)] * ndim + [(0, 1)]
-        array = da.pad(array, alpha, constant_values=255).rechunk({ndim: -1})
+        array = da.pad(array, alpha, constant_values=255)
+    if array.ndim > ndim:  # or each colour would be computed and drawn by itself
+        array = array.rechunk({ndim: -1})
     chunks, plane = Chunks(array), (ndim - 2, ndim - 1)
     levels, step = [GradualArray(chunks, (1,) * array.ndim)], 1
     while max(levels[-1].shape[axis] for axis in plane) > _LARGEST_PLANE:

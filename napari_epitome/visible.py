@@ -31,6 +31,6 @@ def visible_region(viewer: Any, reading: Reading) -> Region:
 def on_view_changed(viewer: Any, method: Callable[[], None], *, camera: bool = True) -> None:
     """Call a method when a slider moves and, with `camera`, on panning and zooming."""
     dims = viewer.dims.events
-    moves = (viewer.camera.events.center, viewer.camera.events.zoom) if camera else ()
+    moves = (viewer.scene.camera.events.center, viewer.scene.camera.events.zoom) if camera else ()
     for emitter in (dims.point, dims.order, dims.ndisplay, *moves):
         emitter.connect(method)

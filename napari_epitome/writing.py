@@ -43,7 +43,7 @@ class WholeResult:
             require_fit(source, self._model)
         task = TASKS[self._verb].make(self._model, self._options)
         try:
-            batch.write_task(
+            written = batch.write_task(
                 task, source, self._layout, path, provenance=self._provenance, inputs=self._files
             )
         except Exception:
@@ -51,7 +51,8 @@ class WholeResult:
                 shutil.rmtree(path)  # since it cannot be resumed
             raise
         lost = " OME-Zarr cannot hold the layer's rotation or shear." * self._is_turned
-        return f"Wrote {path.name}.{lost}"
+        inside = " and ".join(each.name for each in [*written.values()][1:])
+        return f"Wrote {path.name}{f', with {inside} inside' if inside else ''}.{lost}"
 
 
 def _steps(layer: Layer) -> Array:

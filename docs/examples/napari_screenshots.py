@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import napari
+import numpy as np
 from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QPushButton
@@ -49,6 +50,18 @@ def learn() -> None:
     photograph(viewer, "napari-learn.png")
 
 
+def restore() -> None:
+    viewer, widget = dock("Restore")
+    noisy = np.random.default_rng(0).normal(data.astronaut()[:256, 100:356], 25)
+    viewer.add_image(noisy.clip(0, 255).astype(np.uint8), name="noisy")
+    widget.preview.setChecked(True)
+    while widget.preview.busy:
+        wait(50)
+    viewer.layers[-1].visible = viewer.canvas.grid.enabled = True
+    viewer.canvas.grid.shape = (2, 2)
+    photograph(viewer, "napari-restore.png")
+
+
 def batch() -> None:
     scans, tissue = Path("scans"), data.immunohistochemistry()
     scans.mkdir()
@@ -66,5 +79,6 @@ def batch() -> None:
 
 if __name__ == "__main__":
     learn()
+    restore()
     with TemporaryDirectory() as folder, contextlib.chdir(folder):
         batch()

@@ -123,7 +123,8 @@ class LayersWidget(TaskWidget):
         job.post(shown.alpha, alpha_of(request.reading, found.alpha))
         job.post(self._keep, shown, request, found)
         job.post(shown.layers, layers_of(request.reading, found))
-        job.post(self._conclude, shown, found.note or _FOUND)
+        later = "" if isinstance(found.alpha, np.ndarray) else " It is drawn as it comes into view."
+        job.post(self._conclude, shown, (found.note or _FOUND) + later)
 
     def _keep(self, shown: Shown, request: _Request, found: ep.Layers) -> None:
         self._last = request, found

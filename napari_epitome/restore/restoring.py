@@ -1,7 +1,7 @@
 """One restoration of one image: the arrays in a worker, then their layers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isqrt, prod
 from typing import Any
@@ -19,7 +19,7 @@ from napari_epitome.overlays import appearance, as_colour, over
 from napari_epitome.reading import Layer, Reading, lazy_unless_numpy
 from napari_epitome.results import sampled, show
 
-_MOST_PREVIEWED = 2**20  # pixels
+_MOST_PREVIEWED = 2**18  # pixels
 _DIFFERENCES = {"denoise": "removed", "inpaint": "removed", "upscale": "added", "edit": "added"}
 
 
@@ -54,6 +54,16 @@ class Restoring:
         task = TASKS[self._verb].make(self._model, self._options)
         return Plan.of(task, self._source).prepared(self._source)
 
+    @cached_property
+    def _preview_plan(self) -> Plan:
+        """Denoising has tiles of many frames, which are too slow to follow the view."""
+        task = self._plan.task
+        if self._verb != "denoise":
+            return self._plan
+        tile = tuple(max(side // 2, 32) for side in task.reach.tile or ())
+        reach = replace(task.reach, tile=tile, run=1, frames=(1, 1))
+        return replace(self._plan, task=task.but(reach=reach))
+
     def whole(self) -> Restored:
         """Return all of it; lazily, if the image is lazy."""
         made = execute(self._plan, self._source)
@@ -61,7 +71,7 @@ class Restoring:
 
     def tiles_for(self, view: Region) -> Region:
         """Return the whole tiles under the middle of a view, in the result's pixels."""
-        plan = self._plan
+        plan = self._preview_plan
         half = isqrt(_MOST_PREVIEWED // prod(map(min, plan.tile[:-2], plan.shape))) // 2
         region = []
         for part, by, side, size in zip(view, plan.zoom, plan.tile, plan.shape, strict=True):
@@ -71,8 +81,8 @@ class Restoring:
         return tuple(region)
 
     def part(self, region: Region) -> Restored:
-        """Return some whole tiles, exactly as they are in the whole."""
-        plan, axis = self._plan, self._source.axes.channel_axis
+        """Return some whole tiles."""
+        plan, axis = self._preview_plan, self._source.axes.channel_axis
         pairs = zip(region, plan.zoom, strict=True)
         raw = self._source.raw(tuple(slice(p.start // by, p.stop // by) for p, by in pairs))
         image = raw[..., 0] if axis is None else np.moveaxis(raw, -1, axis)

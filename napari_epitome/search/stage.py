@@ -98,7 +98,7 @@ class Stage:
             min(shown) >= 0
             and not (corners[0].mean(0).clip(low, high) == corners[0].mean(0))[shown].all()
         ):
-            self._viewer.camera.center = [middle[axis] for axis in shown]
+            self._viewer.scene.camera.center = [middle[axis] for axis in shown]
         self._heat(hits, placed)
         look = {
             "face_color": "transparent",

@@ -74,7 +74,7 @@ def test_the_preview_follows_paint_undo_and_the_view(qtbot, viewer, restorer):
     paint = restorer.paint.layer
     paint.opacity, paint.brush_size = 1, 1
     paint.paint((2, 2), 1)
-    viewer.camera.center, viewer.camera.zoom = (0, 320, 320), 12
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (0, 320, 320), 12
     viewer.screenshot(flash=False)
     restorer.preview.setChecked(True)
     settle(qtbot, restorer)

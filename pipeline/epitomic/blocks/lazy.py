@@ -2,6 +2,8 @@
 
 import operator
 import uuid
+from collections.abc import MutableMapping
+from contextvars import ContextVar
 from itertools import accumulate
 from typing import Any
 
@@ -22,6 +24,11 @@ Table = list[list[list[Overlap]]]  # by axis, then by block
 Made = dict[str, Any]  # a block's outputs, and what it carries to the next
 
 _CARRIED = " carried"
+
+# A viewer computes a block's outputs one by one. With a cache here, they share the work.
+recent_blocks: ContextVar[MutableMapping[tuple[str, Shape], Made] | None] = ContextVar(
+    "recent_blocks", default=None
+)
 
 
 def lazy_outputs(plan: Plan, source: Source) -> dict[str, ArrayLike]:
@@ -64,7 +71,7 @@ def _blocks(plan: Plan, source: Source, chunks: Chunks, name: str) -> Any:
         follows = plan.is_sequential and index[0] > 0
         before = TaskRef((name, index[0] - 1, *index[1:])) if follows else None
         key = (name, *index)
-        layer[key] = Task(key, _compute, TaskRef(shared.key), index, before, *inputs)
+        layer[key] = Task(key, _made, name, TaskRef(shared.key), index, before, *inputs)
     graph = HighLevelGraph.from_collections(name, layer, [array, shared] if table else [shared])
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), object))
 
@@ -81,6 +88,15 @@ def _along(plan: Plan, axis: int, sizes: Shape) -> list[list[Overlap]]:
 
 def _of(table: Table, index: Shape) -> list[list[Overlap]]:
     return [along[at] for along, at in zip(table, (*index, 0), strict=False)]
+
+
+def _made(name: str, shared: tuple[Plan, Table | Source], index: Shape, *inputs: Any) -> Made:
+    recent = recent_blocks.get()
+    if recent is None:
+        return _compute(shared, index, *inputs)
+    if (made := recent.get((name, index))) is None:
+        made = recent[name, index] = _compute(shared, index, *inputs)
+    return made
 
 
 def _compute(

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.blas import one_blas_thread
 from epitomic.model.source import ArrayLike, Source, open_sources, padded, require_alike, with_marks
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.options import LayerOptions, Variant
@@ -53,7 +53,7 @@ def learn_from_sources(
     frames = stroked or _evenly_spaced(sources)
     shrink = max(shrink_for(source, stroked=bool(stroked)) for source, _ in frames)
     overviews = [Overview.read(source, shrink, frame) for source, frame in frames]
-    with threadpool_limits(1):
+    with one_blas_thread:
         first = sketcher.learn(overviews[0])
         if len(overviews) == 1:
             return first.model

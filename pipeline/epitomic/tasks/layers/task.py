@@ -1,16 +1,15 @@
 """Layers as a task: an overview is split whole, and tiles place its boundary at full size."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.blas import one_blas_thread
 from epitomic.model.axes import by
 from epitomic.model.checks import count, require_choice
 from epitomic.model.source import Source
@@ -84,10 +83,7 @@ class LayersTask(Task):
         return self.but(reach=Reach.around(halo, 2, tile=(_TILE, _TILE)))
 
     def prepare(self, source: Source) -> Prepared:
-        state = self.sketched(source)
-        if state.note:
-            logging.getLogger("epitomic").warning(state.note)
-        return self.filled(state)
+        return self.filled(self.sketched(source))
 
     def sketched(self, source: Source, show: Callable[[Array], object] | None = None) -> Prepared:
         """Prepare for the alpha alone."""
@@ -99,7 +95,7 @@ class LayersTask(Task):
             overview = Overview.read(source, shrink_for(source, stroked=False))
         earlier = _mask_of(self._init, overview.shrink) if self._init else None
         sketcher = replace(self._sketcher, show=show) if show else self._sketcher
-        with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
+        with one_blas_thread:
             sketch = sketcher.learn(overview, earlier)
         return Prepared(source, sketch.model, sketch)
 
