@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperGroup
@@ -87,11 +87,15 @@ def demo() -> None:
 def view(
     paths: Annotated[list[str] | None, typer.Argument(metavar="PATH")] = None,
     axes: flags.Axes = None,
+    widget: Annotated[
+        Literal["learn", "segment", "layers", "search", "restore", "batch"],
+        typer.Option(help="The widget to dock.", case_sensitive=False),
+    ] = "learn",
 ) -> None:
     """Open napari with the plugin docked, and any images or .epitome files."""
     from epitomic.cli.view import open_viewer
 
-    open_viewer(paths or [], axes)
+    open_viewer(paths or [], axes, widget.capitalize())
 
 
 def make_app() -> typer.Typer:

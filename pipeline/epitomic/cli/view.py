@@ -18,7 +18,7 @@ _PLUGIN = "napari-epitome"
 _MOST_IMAGES = 64
 
 
-def open_viewer(paths: Sequence[str], axes: str | None) -> None:
+def open_viewer(paths: Sequence[str], axes: str | None, widget: str) -> None:
     models = list(filter(is_model, paths))
     for path in models:
         load(path)  # a fault is told in one line here, and not in a window
@@ -30,7 +30,7 @@ def open_viewer(paths: Sequence[str], axes: str | None) -> None:
         getattr(viewer, f"add_{kind}")(data, **settings)
     for path in models:
         viewer.open(path, plugin=_PLUGIN)
-    viewer.window.add_plugin_dock_widget(_PLUGIN, "Learn")
+    viewer.window.add_plugin_dock_widget(_PLUGIN, widget)
     napari.run()
 
 
