@@ -16,7 +16,7 @@ from epitomic.tasks.segmentation.learning import Teacher
 from epitomic.tasks.segmentation.segment import likeliest
 from segmentation_sets import SETS, mean_iou, mosaics, paint, trial
 
-SEEDS = (10, 11, 12)  # the defaults were chosen on seeds 0 to 5
+SEEDS = (10, 11, 12)  # the defaults were chosen on others
 SMOOTHING = (0, 2, 8)  # of the forest's probabilities
 
 

@@ -5,8 +5,8 @@ from skimage import data, draw
 from napari_screenshots import dock, photograph, wait
 
 STROKES = {
-    1: [(30, 20, 120, 60), (150, 130, 200, 90), (20, 200, 60, 260)],
-    2: [(300, 330, 330, 400), (420, 250, 470, 330), (250, 420, 300, 470)],
+    1: [(40, 30, 110, 60), (80, 340, 180, 400), (360, 290, 420, 330), (330, 70, 430, 110)],
+    2: [(280, 200, 300, 280), (330, 420, 450, 450), (60, 490, 200, 485), (340, 190, 440, 205)],
 }
 
 viewer, widget = dock("Segment")
@@ -23,5 +23,4 @@ strokes.refresh()
 wait(100)
 while widget.updating:
     wait(100)
-viewer.reset_view()
 photograph(viewer, "segment-widget.png")

@@ -201,18 +201,18 @@ class SegmentWidget(TaskWidget):
         self.run(lambda job: work(job, bench, making()), bench.readings)
 
     def _whole(self) -> None:
+        making = self._prepared()[1]
+
         def work(job: Job, bench: Bench, model: LabelModel) -> None:
             for reading in bench.readings:
                 job.post(self._show, showing.whole(reading, model))
-            job.post(finish, shown)
+            job.post(self._finish_whole, making)
 
-        def finish(before: object) -> None:
-            if self._shown is before:  # nothing was painted meanwhile
-                self._shown = None
-
-        self._prepared()
-        shown = self._shown
         self._start(work)
+
+    def _finish_whole(self, making: Making) -> None:
+        if making is self._making:  # nothing was painted meanwhile
+            self._shown = None
 
     def _release(self) -> None:
         super()._release()

@@ -11,12 +11,11 @@ from scipy.spatial.distance import cdist
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.checks import count, generator
-from epitomic.model.options import Size
 from epitomic.model.source import ArrayLike, Source, open_sources, require_alike
 from epitomic.progress import report
 from epitomic.tasks.segmentation.learning import model_from
 from epitomic.tasks.segmentation.model import LabelModel
-from epitomic.tasks.segmentation.options import MeasurementName, ViewOptions
+from epitomic.tasks.segmentation.options import ViewOptions
 from epitomic.tasks.segmentation.strokes import deal
 from epitomic.tasks.segmentation.study import Seed, Study
 
@@ -30,25 +29,22 @@ def cluster_textures(
     images: ArrayLike,
     k: int,
     *,
-    measurement: MeasurementName = "auto",
-    scales: Size | None = None,
-    smoothing: float | None = None,
-    drift: bool = True,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
     rng: Seed = 0,
+    **overrides: Any,
 ) -> LabelModel:
     """Return a model with classes 1 to `k`, the commonest first, for `segment`.
 
     A texture is a set of epitome positions that occur side by side in the images. `smoothing` is
     about the size in pixels of the neighbourhoods that are compared, 11 by default (3 in volumes).
-    The other options are those of `learn_labels`.
+    `measurement`, `scales`, `smoothing`, `drift` and the rest are as in `learn_labels`.
     """
     if count("k", k, 2) > MOST_CLUSTERS:
         raise InputError(f"k must be at most {MOST_CLUSTERS}, not {k}.")
     sources = open_sources(images, None, channel_axis, spatial_ndim)
     require_alike(sources)
-    study = Study(sources, [], ViewOptions(measurement, scales, smoothing, drift), rng)
+    study = Study(sources, [], ViewOptions(**overrides), rng)
     level = max(study.pools[-2:][0], min(view.level for view in study.optics.views) + 2)
     sights = [study.sights.at(place) for place in study.places]
     points = [sight.anywhere(_POINTS // len(sights)) for sight in sights]

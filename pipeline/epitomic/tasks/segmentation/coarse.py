@@ -9,12 +9,11 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
-from epitomic.model.options import Size
 from epitomic.model.source import ArrayLike, Region, Source, is_collection, open_sources, with_marks
 from epitomic.tasks.segmentation.evidence import Evidence, land
 from epitomic.tasks.segmentation.learning import model_from
 from epitomic.tasks.segmentation.model import LabelModel, Names, read_names
-from epitomic.tasks.segmentation.options import MeasurementName, ViewOptions
+from epitomic.tasks.segmentation.options import ViewOptions
 from epitomic.tasks.segmentation.strokes import deal, find_strokes, require_few, whole_labels
 from epitomic.tasks.segmentation.study import Seed, Study
 from epitomic.tasks.segmentation.weighing import balanced
@@ -35,13 +34,10 @@ def learn_coarse_labels(
     *,
     shares: Shares = None,
     names: Names = None,
-    measurement: MeasurementName = "auto",
-    scales: Size | None = None,
-    smoothing: float | None = None,
-    drift: bool = True,
     channel_axis: int | None = None,
     spatial_ndim: int | None = None,
     rng: Seed = 0,
+    **overrides: Any,
 ) -> LabelModel:
     """Learn to segment pixels from one class for each tile, frame or image.
 
@@ -54,7 +50,7 @@ def learn_coarse_labels(
         What each coarse class is made of, such as `{1: {1: 0.95, 2: 0.05}, 2: {1: 0.6, 2: 0.4}}`.
         Rough guesses serve. By default a tile is mostly of its own class.
 
-    The other options are those of `learn_labels`.
+    `measurement`, `scales`, `smoothing`, `drift` and the rest are as in `learn_labels`.
     """
     names, sources = read_names(names), open_sources(images, None, channel_axis, spatial_ndim)
     each = labels if is_collection(images) else [labels]
@@ -63,7 +59,7 @@ def learn_coarse_labels(
     sources = with_marks(sources, list(map(_stretched, each, sources)))
     coarse = find_strokes(sources, _PER_TILE)
     values, table = _table(shares, coarse.values.tolist())
-    options = ViewOptions(measurement, scales, smoothing, drift)
+    options = ViewOptions(**overrides)
     study = Study(sources, coarse.richest_first, options, rng)
     fine = values[_refine(Evidence(study, coarse), table)]
     if len(np.unique(fine)) < 2:

@@ -18,7 +18,7 @@ MOST_TILES = 256
 LARGEST_LABEL = 2**32 - 1
 _PER_TILE = 768  # pixels of one class
 _PER_CLASS = 8192
-_FEWEST = 256  # for each class, where there are many
+_FEWEST = 64  # for each class, where there are many
 _IN_ALL = 2**15
 _HELD = 2**23  # pixels of one class, while all tiles are read
 
