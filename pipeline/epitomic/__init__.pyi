@@ -35,9 +35,11 @@ from .tasks.retrieval.search import Hits as Hits
 from .tasks.retrieval.search import search as search
 from .tasks.retrieval.unusual import find_unusual as find_unusual
 from .tasks.retrieval.unusual import heat_map as heat_map
+from .tasks.segmentation.areas import Areas as Areas
 from .tasks.segmentation.areas import class_areas as class_areas
 from .tasks.segmentation.clustering import cluster_textures as cluster_textures
 from .tasks.segmentation.coarse import learn_coarse_labels as learn_coarse_labels
+from .tasks.segmentation.detection import Detections as Detections
 from .tasks.segmentation.detection import detect as detect
 from .tasks.segmentation.learning import learn_labels as learn_labels
 from .tasks.segmentation.model import LabelModel as LabelModel

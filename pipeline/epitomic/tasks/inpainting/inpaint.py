@@ -7,7 +7,6 @@ from operator import itemgetter
 from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.errors import InputError
@@ -65,12 +64,10 @@ class InpaintTask(Task):
 
     def prepare(self, source: Source) -> Filler:
         known = replace(source, mask=None if source.marks is None else _Unmarked(source.marks))
-        with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
-            return Filler(known, Predictor.of(known, self._epitome))
+        return Filler(known, Predictor.of(known, self._epitome))
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
-        with threadpool_limits(1):
-            filled = tile.state.filled(tile.region)
+        filled = tile.state.filled(tile.region)
         if filled.shape[3] > 1 and np.isnan(tile.values).any():
             _keep_known_channels(filled, tile.state.source, tile.region)
         return {"inpainted": filled}

@@ -10,9 +10,9 @@ from functools import partial
 from operator import call
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.blas import one_blas_thread
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.checks import generator
 from epitomic.progress import report
@@ -32,7 +32,6 @@ _STEADIEST = 12
 _SMOOTH_POINTS = 128  # of each class are plenty, since descriptors change slowly
 _RAREST = 0.01  # added to each class's share of the image
 _SUREST = 3.0  # a regression's vote is cut off here while it is judged
-_BLAS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Voter:
 
 
 def teach(study: Study, strokes: Strokes) -> Committee:
-    with _BLAS.limit(limits=1):  # the matrices are small, and the voters share the cores
+    with one_blas_thread:
         evidence = Evidence(study, strokes)
         used = [strokes.folds != fold for fold in range(FOLDS + 1)]
         weights = np.stack([_with_every_class(strokes.classes, each) for each in used])

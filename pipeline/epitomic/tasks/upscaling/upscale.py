@@ -6,7 +6,6 @@ from operator import itemgetter
 from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.errors import InputError
@@ -77,19 +76,17 @@ class UpscaleTask(Task):
         factors = self.reach.zoom
         if max(factors) == 1:
             return None
-        with threadpool_limits(1):  # small matrices gain nothing from threads, and would vary
-            if not self._examples:
-                return taught_by_itself(source, factors)
-            if factors not in self._lessons:
-                self._lessons[factors] = taught_by_examples(self._examples, factors)
-            return self._lessons[factors].in_units_of(source)
+        if not self._examples:
+            return taught_by_itself(source, factors)
+        if factors not in self._lessons:
+            self._lessons[factors] = taught_by_examples(self._examples, factors)
+        return self._lessons[factors].in_units_of(source)
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
         lesson, geometry = tile.state, Geometry(self.reach.zoom)
         if lesson is None:
             return {"upscaled": tile.values}
-        with threadpool_limits(1):
-            detail = lesson.detail(tile.values)
+        detail = lesson.detail(tile.values)
         lowest = 0 if lesson.palette.is_positive else -np.inf
         channels = zip(np.moveaxis(detail, 3, 0), np.moveaxis(tile.values, 3, 0), strict=True)
         agreed = [agreeing(geometry, *channel, lowest, self._highest) for channel in channels]
