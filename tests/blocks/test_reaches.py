@@ -1,5 +1,7 @@
 """Tasks that prepare, reach across frames, zoom or run in order, through every way to run them."""
 
+import os
+import weakref
 from dataclasses import dataclass
 
 import dask.array as da
@@ -13,6 +15,7 @@ import epitomic as ep
 from epitomic.batch import Job, Step, run_job
 from epitomic.blocks.executor import run
 from epitomic.blocks.task import Output, Reach, Task
+from epitomic.kernels.threads import parallel_map
 from epitomic.model.axes import Axes
 from epitomic.model.source import Source
 from epitomic.tasks.catalog import ENTRIES
@@ -109,3 +112,14 @@ def test_a_sequential_job_resumes_where_it_stopped(tmp_path, monkeypatch):
     made = zarr.open_array(tmp_path / "out.zarr/0", mode="r")
     np.testing.assert_array_equal(made[:], STACK.cumsum(0))
     assert not list((tmp_path / "out.zarr").glob(".epitomic*"))
+
+
+def test_nested_work_is_let_go_while_the_pool_is_busy():
+    def outer(_):
+        array = np.ones(3)
+        gone = weakref.ref(array)
+        assert list(parallel_map(array.take, [0, 1, 2] * 9)) == [1] * 27
+        del array
+        return gone() is None
+
+    assert all(parallel_map(outer, range(4 * os.cpu_count())))

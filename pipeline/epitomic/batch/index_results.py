@@ -1,6 +1,5 @@
 """Contact sheets of hits, and the rule for where a table may be written."""
 
-import codecs
 import json
 import logging
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 from PIL import PngImagePlugin
 
 from epitomic.batch.index_sources import reopen
-from epitomic.datasets.guard import check_file, check_place, local_path
+from epitomic.datasets.guard import check_file, local_path
 from epitomic.datasets.provenance import KEY, make_record
 from epitomic.datasets.refs import Location
 from epitomic.datasets.sheet import contact_sheet
@@ -121,19 +120,3 @@ def check_sheet(path: Location, pictures: int, overwrite: bool, inputs: Sequence
     if pictures > MOST_ON_SHEET:
         raise InputError(f"A contact sheet holds {MOST_ON_SHEET} pictures at most; ask for fewer.")
     check_file(path, inputs=inputs, overwrite=overwrite)
-
-
-def check_table(path: Location, columns: Sequence[str], overwrite: bool) -> None:
-    """A table has no room for a record, so one of ours is known by its first columns."""
-    target = local_path(path)
-    if target.suffix.lower() != ".csv" or target.is_dir():
-        raise InputError(f"Cannot write {path}; name a file that ends in .csv.")
-    if not target.exists():
-        check_place(path)
-        return
-    start = codecs.BOM_UTF8 + ",".join(f'"{name}"' for name in columns).encode()
-    with target.open("rb") as file:
-        if file.read(len(start)) != start:
-            raise InputError(f"{path} exists and epitomic did not write it; choose another output.")
-    if not overwrite:
-        raise InputError(f"{path} already exists; choose another output, or overwrite it.")

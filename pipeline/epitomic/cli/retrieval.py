@@ -137,8 +137,7 @@ def classify(
 ) -> None:
     """Classify an index's images from a few examples of each class."""
     from epitomic.batch.index_queries import classify_by_folders
-    from epitomic.batch.index_results import check_table
-    from epitomic.datasets.guard import local_path
+    from epitomic.datasets.guard import check_table, local_path
     from epitomic.tasks.retrieval.recognition import COLUMNS
 
     if table:
@@ -176,8 +175,8 @@ def _show(
     overwrite: bool,
     inputs: Sequence[str] = (),
 ) -> None:
-    from epitomic.batch.index_results import check_sheet, check_table, listed_ranks
-    from epitomic.datasets.guard import local_path
+    from epitomic.batch.index_results import check_sheet, listed_ranks
+    from epitomic.datasets.guard import check_table, local_path
     from epitomic.tasks.retrieval.hits import COLUMNS
 
     if table:

@@ -122,8 +122,7 @@ def _tabulate(
     overwrite: bool,
 ) -> None:
     from epitomic.batch.dataset import naming
-    from epitomic.batch.index_results import check_table
-    from epitomic.datasets.guard import local_path
+    from epitomic.datasets.guard import check_table, local_path
     from epitomic.tables import write_csv
 
     check_table(output, columns, overwrite)

@@ -1,8 +1,9 @@
 """The rules for what an output may replace."""
 
+import codecs
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from epitomic.datasets.provenance import KEY, Json, read_record, write_group
@@ -61,6 +62,22 @@ def check_store(path: Location, *, inputs: Inputs = (), overwrite: bool = False)
     check_output(path, inputs=inputs, overwrite=overwrite)
     if Path(path).is_file():
         raise InputError(f"{path} is a file, but this result is a folder; choose another output.")
+
+
+def check_table(path: Location, columns: Sequence[str], overwrite: bool) -> None:
+    """A table has no room for a record, so one of ours is known by its first columns."""
+    target = local_path(path)
+    if target.suffix.lower() != ".csv" or target.is_dir():
+        raise InputError(f"Cannot write {path}; name a file that ends in .csv.")
+    if not target.exists():
+        check_place(path)
+        return
+    start = codecs.BOM_UTF8 + ",".join(f'"{name}"' for name in columns).encode()
+    with target.open("rb") as file:
+        if file.read(len(start)) != start:
+            raise InputError(f"{path} exists and epitomic did not write it; choose another output.")
+    if not overwrite:
+        raise InputError(f"{path} already exists; choose another output, or overwrite it.")
 
 
 def start_store(path: Path, record: Json, inputs: Inputs, overwrite: bool) -> None:

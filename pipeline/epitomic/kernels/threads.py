@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from numba.core import config
 
@@ -28,32 +28,41 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     """Yield `function(item)` in order, keeping only a few results ahead. Calls may nest."""
     pool, remaining = _pool(os.getpid()), iter(items)
     nested = threading.current_thread().name.startswith(_NAME)
-    pending: deque[tuple[Item, Future[Result]]] = deque()
+    pending: deque[tuple[_Call[Result], Future[Result]]] = deque()
     try:
         while True:
             for item in itertools.islice(remaining, 4 * _THREADS - len(pending)):
-                pending.append((item, pool.submit(function, item)))
+                call = _Call(functools.partial(function, item))
+                pending.append((call, pool.submit(call)))
             if not pending:
                 return
             if nested:
-                _help_out(function, pending)
+                _help_out(pending)
             yield pending.popleft()[1].result()
     finally:
         for _, future in pending:
             future.cancel()
 
 
-def _help_out(
-    function: Callable[[Item], Result], pending: deque[tuple[Item, Future[Result]]]
-) -> None:
+class _Call(Generic[Result]):
+    """Lets go of its arrays once made, since a cancelled future stays in the pool's queue."""
+
+    def __init__(self, work: Callable[[], Result]) -> None:
+        self._work = [work]
+
+    def __call__(self) -> Result:
+        return self._work.pop()()
+
+
+def _help_out(pending: deque[tuple[_Call[Result], Future[Result]]]) -> None:
     """Do queued items until the first is done: a pool thread must not wait on its own queue."""
     for place in range(len(pending)):
-        item, future = pending[place]
+        call, future = pending[place]
         if pending[0][1].done():
             return
         if future.cancel():
-            pending[place] = item, Future()
-            pending[place][1].set_result(function(item))
+            pending[place] = call, Future()
+            pending[place][1].set_result(call())
 
 
 def split(count: int, parts: int) -> list[slice]:

@@ -53,7 +53,7 @@ def _change(epitome: Epitome, painted: Epitome | ArrayLike | Sequence[Source]) -
     return np.where(same, 0, picture - mean)
 
 
-def _channels_last(epitome: Epitome, painted: Epitome | ArrayLike | Sequence[Source]) -> Array:
+def _channels_last(epitome: Epitome, painted: ArrayLike) -> Array:
     if painted is None:
         raise InputError("edit needs the painted mean; write it with epitomic mean, and paint.")
     if is_collection(painted) and painted and isinstance(painted[0], Source):
