@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from epitomic.kernels.arrays import Array
+from epitomic.model.resampling import enlarged
 from epitomic.model.source import ArrayLike
-from epitomic.tasks.layers.grids import enlarged
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.separate import Layers
 from napari_epitome.overlays import appearance, as_colour, over

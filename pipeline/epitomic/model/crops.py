@@ -21,7 +21,7 @@ _FARTHEST = 1e6  # spreads from the centre; keeps squares finite
 
 def require_intensities(epitome: Epitome) -> None:
     if epitome.measurement.name != "raw" or epitome.density.name == "categorical":
-        raise InputError("Only an epitome of raw intensities can predict pixels; pass such a one.")
+        raise InputError("Only an epitome of raw intensities can restore pixels; pass such a one.")
 
 
 def require_few_channels(source: Source) -> None:

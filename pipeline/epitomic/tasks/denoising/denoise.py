@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike as Numbers
 from scipy.ndimage import uniform_filter
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
-from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.checks import count, generator
+from epitomic.model.crops import require_intensities
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import require_fit, sources_for
 from epitomic.model.source import ArrayLike, Source
@@ -101,14 +101,6 @@ class DenoiseTask(Task):
         size = (1, *(1,) * (3 - self._ndim), *(_LEVELLING[self._ndim],) * self._ndim, 1)
         lost = uniform_filter(uniform_filter(np.nan_to_num(noisy - clean), size), size)
         return np.where(np.isnan(noisy), np.nan, clean + lost)
-
-
-def require_intensities(epitome: Epitome) -> None:
-    """Refuse an epitome whose pixels are not an image's."""
-    if epitome.measurement.name != "raw" or epitome.density.name == "categorical":
-        raise InputError(
-            "The epitome describes gradients, edges or labels; pass one of raw intensities."
-        )
 
 
 def denoise(

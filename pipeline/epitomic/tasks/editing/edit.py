@@ -9,6 +9,7 @@ from epitomic.blocks.task import Output, Task, Tile
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import by
+from epitomic.model.crops import require_intensities
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.source import ArrayLike, Source, as_array, is_collection
@@ -21,8 +22,7 @@ class EditTask(Task):
     outputs: Mapping[str, Output] = {"edited": Output("float32", is_image=True)}
 
     def __init__(self, epitome: Epitome, painted: Epitome | ArrayLike | Sequence[Source]) -> None:
-        if epitome.measurement.name != "raw" or epitome.density.name == "categorical":
-            raise InputError("Only an epitome of intensities can be painted on.")
+        require_intensities(epitome)
         self._voting = Voting(epitome, _change(epitome, painted), None, offsets=False)
         self.reach = self._voting.reach
 

@@ -9,11 +9,12 @@ from scipy import ndimage
 from epitomic.kernels.arrays import Array, triple, window_sums
 from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.progress import report
 from epitomic.tasks.inpainting.copying import guessed
 from epitomic.tasks.inpainting.epitomes import learn_quickly
 from epitomic.tasks.inpainting.predictor import Predictor
-from epitomic.tasks.inpainting.pyramid import doubled, halved, smoothly_filled
+from epitomic.tasks.inpainting.pyramid import HALF, smoothly_filled
 from epitomic.tasks.inpainting.quilt import Quilt
 
 _SHALLOW = 6  # pixels from the rim, which the epitome's own pixels reach before they drift
@@ -27,17 +28,19 @@ def textured(values: Array, patch: Shape, epitome: Epitome) -> Array:
     """Return a (z, y, x, channel) block with its gaps filled."""
     if not _count_whole(values, patch):
         return guessed(values, epitome)
-    return _filled(values, halved(_with_roughness(values), _WHOLLY), patch, epitome)[0]
+    return _filled(values, shrunk(_with_roughness(values), HALF, _WHOLLY), patch, epitome)[0]
 
 
 def _filled(values: Array, coarse: Array, patch: Shape, epitome: Epitome) -> tuple[Array, Quilt]:
     quilt, missing = Quilt(values, triple(patch), epitome), np.isnan(values)
     deep = ndimage.distance_transform_cdt(missing[..., 0]).max() > _SHALLOW
     if deep and _count_whole(coarse, patch) >= _FEWEST_PATCHES:
-        coarser, smaller = halved(coarse, _WHOLLY), learn_quickly([coarse], patch)
+        coarser, smaller = shrunk(coarse, HALF, _WHOLLY), learn_quickly([coarse], patch)
         rough, rough_quilt = _filled(coarse, coarser, patch, smaller)
         quilt.inherit(rough_quilt)
-        guess = np.where(missing, doubled(rough[..., : values.shape[3]], values.shape), values)
+        guess = np.where(
+            missing, enlarged(rough[..., : values.shape[3]], HALF, values.shape), values
+        )
         guess, rounds = quilt.laid(guess, 1), [1, 2]
     else:
         guess, rounds = _outline(values, patch, epitome), [1, 1, 2]

@@ -7,8 +7,9 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.tasks.layers.cut import cut
-from epitomic.tasks.layers.grids import decided, enlarged, near_boundary, shrunk, shrunk_strokes
+from epitomic.tasks.layers.grids import decided, near_boundary, shrunk_strokes
 from epitomic.tasks.layers.placement import Placement
 
 _MOST_SMOOTHNESS = 16.0

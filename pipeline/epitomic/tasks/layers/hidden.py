@@ -7,9 +7,10 @@ import numpy as np
 from scipy import ndimage
 
 from epitomic.kernels.arrays import Array
+from epitomic.model.resampling import enlarged
 from epitomic.tasks.inpainting.inpaint import inpaint
 from epitomic.tasks.layers.edges import Guess
-from epitomic.tasks.layers.grids import enlarged, without_gaps
+from epitomic.tasks.layers.grids import without_gaps
 from epitomic.tasks.layers.inference import explaining
 from epitomic.tasks.layers.overview import Overview
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
+from epitomic.model.resampling import shrunk
 from epitomic.model.source import Region, Source
 from epitomic.progress import report
-from epitomic.tasks.layers.grids import shrunk, shrunk_strokes
+from epitomic.tasks.layers.grids import shrunk_strokes
 
 _READ_AT_ONCE = 1024  # pixels along each axis
 

@@ -9,9 +9,10 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.checks import generator
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.tasks.layers.colors import fit_colors, in_colors
 from epitomic.tasks.layers.edges import Edge, snapped
-from epitomic.tasks.layers.grids import enlarged, shrunk, shrunk_strokes, without_gaps
+from epitomic.tasks.layers.grids import shrunk_strokes, without_gaps
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.options import Variant
 from epitomic.tasks.layers.overview import Overview

@@ -11,9 +11,10 @@ import numpy as np
 from scipy import ndimage
 
 from epitomic.kernels.arrays import Array
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.progress import report
 from epitomic.tasks.layers.geodesic import Terrain
-from epitomic.tasks.layers.grids import border, decided, enlarged, shrink_to, shrunk
+from epitomic.tasks.layers.grids import border, decided, shrink_to
 from epitomic.tasks.layers.guide import Guide
 from epitomic.tasks.layers.palette import sharpest_split
 from epitomic.tasks.layers.placement import Placement

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import ndimage
 
 from epitomic.kernels.arrays import Array
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.tasks.layers.cut import cut, usual_contrast
 from epitomic.tasks.layers.geodesic import Terrain
-from epitomic.tasks.layers.grids import border, decided, enlarged, shrunk, shrunk_strokes
+from epitomic.tasks.layers.grids import border, decided, shrunk_strokes
 from epitomic.tasks.layers.placement import Placement
 
 SMOOTHNESS, FLOOR = 0.9, 0.03  # of the cuts

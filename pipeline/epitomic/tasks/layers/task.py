@@ -12,9 +12,10 @@ from epitomic.kernels.arrays import Array
 from epitomic.kernels.blas import one_blas_thread
 from epitomic.model.axes import by
 from epitomic.model.checks import count, require_choice
+from epitomic.model.resampling import shrunk
 from epitomic.model.source import Source
 from epitomic.tasks.layers.edges import REACH
-from epitomic.tasks.layers.grids import shrink_to, shrunk
+from epitomic.tasks.layers.grids import shrink_to
 from epitomic.tasks.layers.hidden import MOST_FILLED, Fills
 from epitomic.tasks.layers.model import MOST_SHRINK, LayerModel
 from epitomic.tasks.layers.options import LayerOptions, Variant

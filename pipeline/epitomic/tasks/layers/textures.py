@@ -13,7 +13,7 @@ from scipy import linalg, ndimage
 from skimage.filters import threshold_otsu
 
 from epitomic.kernels.arrays import Array
-from epitomic.tasks.layers.grids import enlarged, shrunk
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.tasks.layers.guide import Guide
 from epitomic.tasks.layers.placement import Placement
 

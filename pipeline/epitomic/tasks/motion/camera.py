@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple
+from epitomic.model.resampling import shrunk
 from epitomic.progress import report
 from epitomic.tasks.motion.clip import Clip
 from epitomic.tasks.motion.correspondence import Motion, correspond
-from epitomic.tasks.motion.frames import blurred, places, reduction, sampled, shrunk
+from epitomic.tasks.motion.frames import blurred, places, reduction, sampled
 from epitomic.tasks.motion.pyramid import Scale, pyramid_of
 
 _PIXELS = 2**15

@@ -8,8 +8,9 @@ from math import prod
 import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.model.resampling import shrunk
 from epitomic.model.source import Source
-from epitomic.tasks.layers.grids import shrink_to, shrunk, shrunk_strokes
+from epitomic.tasks.layers.grids import shrink_to, shrunk_strokes
 from epitomic.tasks.layers.overview import Overview, read_strokes
 from epitomic.tasks.motion.frames import Palette, frame_region, is_marked
 

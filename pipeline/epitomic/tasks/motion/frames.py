@@ -5,7 +5,6 @@ A frame is a float32 (z, y, x, value) array. A flow is one whose three values ar
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from math import prod
 
 import numpy as np
@@ -79,16 +78,6 @@ def reduction(shape: Sequence[int], pixels: int) -> Triple:
     return triple(tuple(factors))
 
 
-def shrunk(frame: Array, factors: Triple) -> Array:
-    """Return the means of blocks. One that the edge cuts short repeats the edge."""
-    if prod(factors) == 1:
-        return frame
-    extra = [(0, -size % by) for size, by in zip(frame.shape, (*factors, 1), strict=True)]
-    whole = np.pad(frame, extra, "edge")
-    parts = product(*([slice(first, None, by) for first in range(by)] for by in factors))
-    return np.asarray(sum(whole[part] for part in parts) / prod(factors))
-
-
 def sampled(frame: Array, points: Array, outside: float | None = None) -> Array:
     """Return a frame's values at (..., 3) places; beyond it, `outside` or else the nearest."""
     frame, points = (np.ascontiguousarray(each, np.float32) for each in (frame, points))
@@ -105,13 +94,6 @@ def warped(frame: Array, flow: Array) -> Array:
 def places(shape: Sequence[int]) -> Array:
     """Return each pixel's own (z, y, x)."""
     return np.stack([*np.indices(shape[:3], np.float32)], axis=-1)
-
-
-def enlarged(frame: Array, factors: Triple, shape: Sequence[int]) -> Array:
-    """Undo `shrunk`, by linear interpolation."""
-    if prod(factors) == 1:
-        return frame
-    return sampled(frame, (places(shape) + 0.5) / np.array(factors, np.float32) - 0.5)
 
 
 def blurred(frame: Array, side: int) -> Array:

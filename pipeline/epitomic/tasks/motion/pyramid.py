@@ -11,7 +11,8 @@ from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.kernels.motion_patches import MARGIN, SIDE
 from epitomic.model.epitome import Epitome
 from epitomic.model.matcher import QUICK, matcher_of
-from epitomic.tasks.motion.frames import blurred, shrunk, small_epitome
+from epitomic.model.resampling import shrunk
+from epitomic.tasks.motion.frames import blurred, small_epitome
 
 _SHORTEST = 3 * SIDE  # an axis shorter than this is not halved
 _MOST_MATCHED = 2**17  # pixels; a larger scale only refines what the smaller ones found

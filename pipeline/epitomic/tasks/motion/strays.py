@@ -9,19 +9,12 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple
 from epitomic.model.epitome import Epitome
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.progress import report
 from epitomic.tasks.motion.camera import Camera, projected
 from epitomic.tasks.motion.clip import Clip, Masks
 from epitomic.tasks.motion.correspondence import Motion, correspond
-from epitomic.tasks.motion.frames import (
-    blurred,
-    enlarged,
-    length,
-    places,
-    reduction,
-    sampled,
-    shrunk,
-)
+from epitomic.tasks.motion.frames import blurred, length, places, reduction, sampled
 from epitomic.tasks.motion.pyramid import Scale, pyramid_of
 
 _PIXELS = 2**15

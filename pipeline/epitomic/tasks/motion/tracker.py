@@ -11,18 +11,11 @@ from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, triple
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.epitome import Epitome
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.model.source import Region
 from epitomic.tasks.layers.cut import usual_contrast
 from epitomic.tasks.motion.correspondence import correspond
-from epitomic.tasks.motion.frames import (
-    blurred,
-    enlarged,
-    places,
-    reduction,
-    shrunk,
-    warped,
-    widened,
-)
+from epitomic.tasks.motion.frames import blurred, places, reduction, warped, widened
 from epitomic.tasks.motion.outline import Scene, Sighting, Thing, sight
 from epitomic.tasks.motion.pyramid import pyramid_of
 

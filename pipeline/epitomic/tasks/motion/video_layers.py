@@ -13,6 +13,7 @@ import numpy as np
 
 from epitomic.blocks.task import Reach, Task, Tile
 from epitomic.kernels.arrays import Array
+from epitomic.model.resampling import enlarged
 from epitomic.model.source import Source
 from epitomic.tasks.inpainting.inpaint import inpaint
 from epitomic.tasks.layers.edges import REACH, Edge, Guess
@@ -27,12 +28,7 @@ from epitomic.tasks.motion.camera import Camera
 from epitomic.tasks.motion.chosen import find_front
 from epitomic.tasks.motion.clip import Clip, strokes_on
 from epitomic.tasks.motion.flow import FlowModel
-from epitomic.tasks.motion.frames import (
-    Palette,
-    box_around,
-    enlarged,
-    require_whole_frames,
-)
+from epitomic.tasks.motion.frames import Palette, box_around, require_whole_frames
 
 STILL = "Nothing moves against the scene, so all is background; paint the front to choose one."
 
