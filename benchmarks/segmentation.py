@@ -1,6 +1,8 @@
 """Segmentation from strokes, against a random forest on scikit-image's multiscale features."""
 
+import time
 from functools import partial
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -11,12 +13,22 @@ from sklearn.ensemble import RandomForestClassifier
 import epitomic as ep
 from common import parser_for, row, table, timed
 from epitomic.model.source import open_sources, with_marks
+from epitomic.tasks.segmentation import views
 from epitomic.tasks.segmentation.geometry import places_in
 from epitomic.tasks.segmentation.learning import Teacher
 from epitomic.tasks.segmentation.segment import likeliest
-from segmentation_sets import SETS, mean_iou, mosaics, paint, trial
+from segmentation_sets import PROTOCOLS, SETS, mean_iou, mosaics, paint, trial
 
-SEEDS = (10, 11, 12)  # the defaults were chosen on others
+SEEDS = (10, 11, 12)
+TUNING_SEEDS = (0, 1, 2)  # the defaults were chosen on these
+VARIANTS = {
+    "Default": {},
+    "No transforms": {"transforms": None},
+    "All dihedral": {"transforms": "dihedral"},
+    "Brightness invariant": {"brightness_invariant": True},
+    "4×4 patches": {"patch_size": 4},
+    "8×8 patches": {"patch_size": 8},
+}
 SMOOTHING = (0, 2, 8)  # of the forest's probabilities
 
 
@@ -69,16 +81,38 @@ def our_score(images, strokes, test, **options):
 
 
 def accuracy(folder):
-    table("Set", "Forest, best variant", "epitomic", "Gain", "Gain in each trial", "Epitomes alone")
-    for name in SETS if folder else ["mosaics"]:
-        trials = [trial(name, folder, seed) for seed in SEEDS]
-        variants = np.array([forest_scores(*each).ravel() for each in trials])
-        peer = variants[:, variants.mean(0).argmax()]
-        ours = np.array([our_score(*each) for each in trials])
-        alone = np.mean([our_score(*each, scales=(1, 2, 4)) for each in trials])
-        gains = ", ".join(f"{gain:+.2f}" for gain in ours - peer)
-        means = f"{peer.mean():.2f}", f"{ours.mean():.2f}", f"{(ours - peer).mean():+.2f}"
-        row(f"`{name}`", *means, gains, f"{alone:.2f}")
+    for protocol in PROTOCOLS:
+        table(protocol.title(), "Forest", "epitomic", "Gain", "In each trial", "Epitomes alone")
+        for name in SETS if folder else ["mosaics"]:
+            _compare(name, [trial(name, folder, seed, protocol) for seed in SEEDS])
+
+
+def _compare(name, trials):
+    forests = np.array([forest_scores(*each).ravel() for each in trials])
+    peer = forests[:, forests.mean(0).argmax()]
+    ours = np.array([our_score(*each) for each in trials])
+    alone = np.mean([our_score(*each, scales=(1, 2, 4)) for each in trials])
+    gains = ", ".join(f"{gain:+.2f}" for gain in ours - peer)
+    means = f"{peer.mean():.2f}", f"{ours.mean():.2f}", f"{(ours - peer).mean():+.2f}"
+    row(f"`{name}`", *means, gains, f"{alone:.2f}")
+
+
+def variants(folder):
+    """Other ways to learn the epitomes. The time is the processor's, for learning and scoring."""
+    names = list(SETS) if folder else ["mosaics"]
+    sets = [[trial(name, folder, seed, "scribbles") for seed in TUNING_SEEDS] for name in names]
+    table("Epitomes", *names, "Mean", "Time")
+    for title, options in VARIANTS.items():
+        with patch.object(views, "learn", partial(_learn_with, options)):
+            our_score(*sets[0][0])  # compiles
+            began = time.process_time()
+            scores = [np.mean([our_score(*each) for each in trials]) for trials in sets]
+            took = time.process_time() - began
+        row(title, *(f"{each:.3f}" for each in [*scores, np.mean(scores)]), f"{took:.0f} s")
+
+
+def _learn_with(options, images, **usual):
+    return ep.learn(images, **usual | options)
 
 
 def speed(folder):
@@ -130,7 +164,7 @@ def _update(teacher, image, strokes):
 
 
 if __name__ == "__main__":
-    items = {each.__name__: each for each in (accuracy, speed)}
+    items = {each.__name__: each for each in (accuracy, variants, speed)}
     arguments = parser_for(items, __doc__).parse_args()
     for item in arguments.items:
         items[item](arguments.data)

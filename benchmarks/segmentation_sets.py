@@ -6,8 +6,9 @@ from skimage import data
 
 from common import middle, read
 
-SIDE = 512  # larger images are cropped to this
+SIDE = 512
 STROKE = (31, 3)
+INSIDE = 0.9  # of a bar must lie in its class
 
 
 def mosaic(textures, rng, side=SIDE):
@@ -23,7 +24,7 @@ def mosaic(textures, rng, side=SIDE):
     return image, truth + 1
 
 
-def mosaics(folder, rng):
+def mosaics(folder, rng, in_order=False):
     """The first mosaic is cut from the top halves of the photographs, the others from the rest."""
     if folder:
         paths = rng.permutation(sorted((folder / "brodatz/images").iterdir()))[:5]
@@ -35,9 +36,16 @@ def mosaics(folder, rng):
 
 
 def _photographs(name, mode, n_train, n_test):
-    def split(folder, rng):
-        paths = rng.permutation(sorted((folder / name / "images").iterdir()))[: n_train + n_test]
-        pairs = [(middle(read(path, mode), SIDE), middle(_truth(path), SIDE)) for path in paths]
+    def split(folder, rng, in_order):
+        paths = sorted((folder / name / "images").iterdir())
+        if in_order:
+            rest = paths[n_train:]
+            paths = paths[:n_train] + rest[:: len(rest) // n_test][:n_test]
+        else:
+            paths = rng.permutation(paths)[: n_train + n_test]
+        pairs = [(read(path, mode), _truth(path)) for path in paths]
+        if not in_order:
+            pairs = [(middle(image, SIDE), middle(truth, SIDE)) for image, truth in pairs]
         return pairs[:n_train], pairs[n_train:]
 
     return split
@@ -59,11 +67,11 @@ SETS = {
 }
 
 
-def paint(truth, per_class, rng, margin=0):
+def paint(truth, per_class, rng):
     """Return straight strokes through random pixels of each class, cut off where it ends."""
     strokes, (y, x) = np.zeros(truth.shape, np.uint8), np.indices(truth.shape)
     for value in np.unique(truth):
-        inside = ndi.distance_transform_edt(truth == value) > margin
+        inside = truth == value
         for row, column in rng.choice(np.argwhere(inside), per_class):
             turn = np.exp(1j * rng.random() * np.pi) * ((y - row) + 1j * (x - column))
             strokes[
@@ -72,11 +80,29 @@ def paint(truth, per_class, rng, margin=0):
     return strokes
 
 
-def trial(name, folder, seed, margin=0):
+def bars(truth, per_class, rng):
+    """Return level or upright bars that lie inside a class, or failing that where they fit best."""
+    strokes, shapes = np.zeros(truth.shape, np.uint8), (STROKE, STROKE[::-1])
+    for value in np.unique(truth):
+        inside = truth == value
+        fit = np.stack([ndi.uniform_filter(inside * 1.0, size, mode="constant") for size in shapes])
+        for way, *centre in rng.choice(np.argwhere(fit >= INSIDE * fit.max()), per_class):
+            sides = zip(centre, np.array(shapes[way]) // 2, strict=True)
+            bar = tuple(slice(max(0, at - half), at + half + 1) for at, half in sides)
+            strokes[bar][inside[bar]] = value
+    return strokes
+
+
+# How strokes are made, and whether the first images are painted and all are used at full size.
+PROTOCOLS = {"scribbles": (paint, False), "bars": (bars, True)}
+
+
+def trial(name, folder, seed, protocol):
     """Return the images to paint on, their strokes, and pairs of other images and their classes."""
     (split, per_class), rng = SETS[name], np.random.default_rng(seed)
-    train, test = split(folder, rng)
-    strokes = [paint(truth, per_class // len(train), rng, margin) for _, truth in train]
+    brush, in_order = PROTOCOLS[protocol]
+    train, test = split(folder, rng, in_order)
+    strokes = [brush(truth, per_class // len(train), rng) for _, truth in train]
     return [image for image, _ in train], strokes, test
 
 

@@ -24,13 +24,14 @@ from epitomic.tasks.segmentation.study import Study
 from epitomic.tasks.segmentation.views import View, window_means
 from epitomic.tasks.segmentation.weighing import balanced, regress, weigh
 
-_UNSURE = 0.03  # of a position's usage counts for every class, so an untouched one abstains
+_UNSURE = 0.015  # of a position's usage counts for every class, so an untouched one abstains
 _RARE = 0.2  # of the average usage, added to each position's
 _SLIGHT = 0.025  # a voter with less weight is not worth asking
 _NETWORK_FLOORS = (0.3, 0.15)  # by level: they place edges, which strokes seldom test
 _STEADIEST = 12
 _SMOOTH_POINTS = 128  # of each class are plenty, since descriptors change slowly
-_RAREST = 0.01  # added to each class's share of the image
+_RAREST = 0.15  # added to each class's share, since other images may hold more of a rare one
+_PRIOR_WEIGHT = 1.5  # any more would shrink objects in images that are crowded with them
 _SUREST = 3.0  # a regression's vote is cut off here while it is judged
 
 
@@ -125,7 +126,8 @@ def _convene(study: Study, voters: Sequence[Voter], evidence: Evidence) -> Commi
     # Strokes are weighted equally for all classes, but the image shows how common each one is.
     shares = softmax(np.tensordot(trust, votes[..., painted:], 1), 0).mean(1)
     heard = [(weight, voter) for weight, voter in zip(trust, voters, strict=True) if weight]
-    bias = np.log(shares + _RAREST) + sum(weight * voter.bias for weight, voter in heard)
+    prior = _PRIOR_WEIGHT * np.log(shares + _RAREST)
+    bias = prior + sum(weight * voter.bias for weight, voter in heard)
     tags = {view: _tags_on(view, heard) for view in study.optics.views}
     return Committee(
         study.optics,

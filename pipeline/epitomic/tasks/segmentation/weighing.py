@@ -8,7 +8,12 @@ from epitomic.tasks.segmentation.network import softmax
 
 _EVENNESS = 0.25  # strokes are few, so trust is spread over all the voters that do well
 _ERROR_COST = 0.3  # what a poor voter adds to good ones is mostly chance
-_WIDTH_COST = 0.008  # for each level: strokes seldom touch the edges that a wide vote would blur
+_WIDTH_COST = 0.004  # for each level: strokes seldom touch the edges that a wide vote would blur
+_NARROW = 2  # the widest level that keeps thin things
+_NEEDLESS_COST = 0.4  # for each level beyond that, where narrow votes would do
+_HOPELESS = 0.3  # narrow voters that err this often need all the context there is
+_FEW_ERRORS = 0.02  # error rates under this are alike
+_OUTDONE = 0.1  # a voter that errs this much more than the best has no claim to its least weight
 _ITERATIONS = 14
 _RIDGE = 0.3
 _STEEPNESS = 8.0  # takes a regression's shares to about the scale of log-odds
@@ -21,11 +26,15 @@ def balanced(classes: Array, used: Array) -> Array:
 
 
 def weigh(votes: Array, classes: Array, levels: Array, least: Array) -> Array:
-    """Return weights, none under `least`, that predict best from (voter, class, point) votes."""
+    """Return the weights that predict best from (voter, class, point) votes.
+
+    Voters that do about as well as the best get no less than `least`.
+    """
     weights = balanced(classes, np.ones(len(classes))).astype(np.float32)
     flat, points = votes.reshape(len(votes), -1), np.arange(len(classes))
     errors = (votes.argmax(1) != classes) @ weights
-    cost = _WIDTH_COST * levels + _ERROR_COST * (errors - errors.min())
+    cost = _width_costs(levels, errors) + _ERROR_COST * (errors - errors.min())
+    least = least * (1 - (errors - errors.min()) / _OUTDONE).clip(0)
 
     def loss(trust: Array) -> tuple[float, Array]:
         shares = softmax((trust.astype(np.float32) @ flat).reshape(votes.shape[1:]), 0)
@@ -38,6 +47,14 @@ def weigh(votes: Array, classes: Array, levels: Array, least: Array) -> Array:
     options = {"maxiter": _ITERATIONS}
     found = minimize(loss, least, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return np.asarray(found.x, np.float32)
+
+
+def _width_costs(levels: Array, errors: Array) -> Array:
+    """Wide votes are dear where narrow ones do well, unless the wide ones do far better."""
+    narrow, wide = (errors[these].min(initial=1) for these in (levels <= _NARROW, levels > _NARROW))
+    no_better = min(1, (wide + _FEW_ERRORS) / (narrow + _FEW_ERRORS))
+    needless = max(0, 1 - narrow / _HOPELESS) * no_better**2
+    return np.asarray(_WIDTH_COST * levels + _NEEDLESS_COST * needless * (levels - _NARROW).clip(0))
 
 
 def regress(inputs: Array, classes: Array, weights: Array, typical: Array) -> tuple[Array, Array]:
