@@ -40,6 +40,9 @@ class BoxDrawing(QObject):
             self.layer.events.data.connect(self._on_data)
         self._viewer.layers.selection.active = self.layer
         self.layer.mode = "add_rectangle"
+        (low, high), middle = image.extent.world[:, -2:], self._viewer.scene.camera.center[-2:]
+        if (np.clip(middle, low, high) != middle).any():
+            self._viewer.fit_to_view()
 
     def find(self, images: Sequence[Placed], patch: Shape) -> tuple[Placed, Shape, Region]:
         """Return the topmost image under the box, and the frame and the region that it marks."""

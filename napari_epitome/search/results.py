@@ -75,11 +75,11 @@ class Results(QWidget):
         else:
             self.forget()
 
-    def ask(self, query: Callable[[], Hits]) -> None:
+    def ask(self, query: Callable[[], Hits], said: str = "") -> None:
         """Run a query in the background, in place of any earlier one and its marks."""
 
         def work(job: Job) -> None:
-            job.post(self._answer, _sorted(query()))
+            job.post(self._answer, _sorted(query()), said)
 
         self._searching.request(work)
 
@@ -93,13 +93,13 @@ class Results(QWidget):
             each.cancel()
         self.gallery.source.stop()
 
-    def _answer(self, hits: Hits) -> None:
+    def _answer(self, hits: Hits, said: str) -> None:
         self._unmarked, self.gallery.source.marks = hits, {}
         self._display(hits)
         self.stage.clear()
         found = int(hits.found.sum())
         some = f" {found} meet the query; the others are dimmed." if found < len(hits) else ""
-        self._dock.bar.conclude(f"Ranked {counted(len(hits), 'image')}.{some}")
+        self._dock.bar.conclude(said or f"Ranked {counted(len(hits), 'image')}.{some}")
 
     def _display(self, hits: Hits | None) -> None:
         self.gallery.source.show(hits, self._originals, self.order.currentIndex() == 1)

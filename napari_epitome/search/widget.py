@@ -25,6 +25,7 @@ from napari_epitome.stroke_picker import StrokePicker
 from napari_epitome.task_widget import TaskWidget
 
 _ALL, _ANY, _BUT_LAST = "All colours", "Any colour", "All but the last colour"
+_OPEN = "Click an image to open it, and press Draw box."
 _NEXT = "Draw a box on an image, or press New and paint on the epitome."
 
 
@@ -94,10 +95,16 @@ class SearchWidget(TaskWidget):
             left_out = (
                 f"{counted(len(failures), 'image')} left out: {failures[0]} " if failures else ""
             )
-            job.post(self.bar.conclude, f"{left_out}{path.name} is ready. {_NEXT}")
+            job.post(self._browse, f"{left_out}{path.name} is ready. {_OPEN}")
 
         if folder and path:
             self.start(lambda job: work(job, folder, path))
+
+    def _browse(self, said: str) -> None:
+        """A folder's images are not in the viewer, so the gallery offers some to draw on."""
+        index = self.models.require()
+        self.bar.conclude(said)
+        self.results.ask(lambda: ep.search(index, like=0), said)
 
     def _follow(self) -> None:
         self.results.use(self.models.model, self._readings())

@@ -154,6 +154,7 @@ def test_files_open_on_a_click_and_a_changed_one_is_reported(qtbot, viewer, widg
     widget.folder_button.click()
     timer.stop()
     assert "i.epitome is ready" in finish(qtbot, widget)
+    assert settle(qtbot, widget).best(1)[0].label == "s0"
     widget.unusual_button.click()
     assert settle(qtbot, widget).worst(1)[0].label == "s0"
     for place in (0, 1):
