@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.kernels.jit import kernel
 from epitomic.model.axes import Shape
 
 
@@ -42,10 +43,19 @@ class Geometry:
         return split.reshape(np.multiply(blocks.shape[:3], self.scale))
 
     def contexts(self, coarse: Array, side: int) -> Array:
-        """Return (pixel, neighbour): the square or cube around each coarse pixel."""
+        """Return (pixel, neighbour): the square or cube around each coarse pixel.
+
+        Each neighbour's column is contiguous, which is far quicker to copy and to multiply.
+        """
         size = triple((side,) * len(self.factors))
         padded = np.pad(coarse, [(each // 2,) for each in size], "symmetric")
-        return sliding_window_view(padded, size).reshape(coarse.size, -1)
+        return sliding_window_view(padded, coarse.shape).reshape(-1, coarse.size).T
+
+    def slopes(self, fine: Array) -> Array:
+        """Return (kind, z, y, x): how each block's halves, quarters and eighths differ."""
+        bases = [[np.ones(by), np.sign(np.arange(by) - (by - 1) / 2)][:by] for by in self.scale]
+        signs = reduce(np.kron, map(np.array, bases))[1:] / prod(self.scale)
+        return np.tensordot(signs.astype(np.float32), self.blocks(fine), (1, 3))
 
     def windows(self, fine: Array) -> Array:
         """Return (pixel, value): each block with its margin."""
@@ -57,17 +67,16 @@ class Geometry:
 
     def blended(self, windows: Array, shape: Shape) -> Array:
         """Return the fine image in which windows fade into each other, given the coarse shape."""
-        values = windows.reshape(*shape, *self.window)
-        for axis in range(3):  # each turn joins the axis of windows with that of their pixels
-            by, margin, count = self.scale[axis], self.margin[axis], shape[axis]
-            lines = np.moveaxis(values, (axis, 3), (0, 1))
-            sums = np.zeros((count * by + 2 * margin, *lines.shape[2:]), np.float32)
-            weights = np.zeros((len(sums), *(1,) * (sums.ndim - 1)), np.float32)
-            for offset, weight in enumerate(np.hanning(lines.shape[1] + 2)[1:-1].tolist()):
-                sums[offset::by][:count] += weight * lines[:, offset]
-                weights[offset::by][:count] += weight
-            values = np.moveaxis((sums / weights)[margin : margin + count * by], 0, axis)
-        return values
+        tapers = [np.hanning(side + 2)[1:-1].astype(np.float32) for side in self.window]
+        sums = np.zeros(np.multiply(shape, self.scale) + np.multiply(self.margin, 2), np.float32)
+        taper = reduce(np.multiply.outer, tapers)
+        _add_windows(windows.reshape(*shape, *self.window), taper, self.scale, sums)
+        weights, inside = [], []
+        for line, by, count, margin in zip(tapers, self.scale, shape, self.margin, strict=True):
+            inside.append(slice(margin, margin + count * by))
+            firsts = np.arange(count * by) % by == 0
+            weights.append(np.convolve(firsts, line)[inside[-1]])
+        return np.asarray(sums[*inside] / reduce(np.multiply.outer, weights))
 
     def interpolation(self, side: int) -> Array:
         """Return the (neighbour, pixel) matrix of a spline through a context, keeping the mean."""
@@ -77,3 +86,16 @@ class Geometry:
             middle = spline[:, size // 2 * by :][:, :by]
             matrices.append(middle - middle.mean(1, keepdims=True) + np.eye(size)[:, [size // 2]])
         return np.asarray(reduce(np.kron, matrices), np.float32)
+
+
+@kernel
+def _add_windows(windows: Array, taper: Array, scale: Triple, sums: Array) -> None:
+    for row in range(windows.shape[0] * windows.shape[1]):
+        z, y = divmod(row, windows.shape[1])
+        for level in range(taper.shape[0] * taper.shape[1]):
+            deep, down = divmod(level, taper.shape[1])
+            line = sums[z * scale[0] + deep, y * scale[1] + down]
+            for across in range(taper.shape[2]):
+                weight = taper[deep, down, across]
+                for x in range(windows.shape[2]):
+                    line[x * scale[2] + across] += weight * windows[z, y, x, deep, down, across]
