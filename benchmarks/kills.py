@@ -53,7 +53,10 @@ def main():
         scene = Scene.named(given.input)
         scene.save(Path(folder))
         for task in filter(scene.suits, given.items):
-            row(task, *survive(task, Path(folder), given.kills * (task != "mean"), rng))
+            if task == "mean":  # no job, but edit needs its picture
+                start(task, folder).communicate()
+            else:
+                row(task, *survive(task, Path(folder), given.kills, rng))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import psutil
 
 import epitomic as ep
 from common import parser_for, row, table, timed
-from workloads import COMMANDS, INPUTS, PYTHON, Scene
+from workloads import COMMANDS, FOR_VIDEO, INPUTS, PYTHON, Scene
 
 
 class TooLong(Exception):
@@ -65,8 +65,10 @@ def in_python(scene, tasks, limit):
             del result
             yield task, seconds, max(0, peak[0] - before), ""
         except TooLong as stop:
-            yield task, stop.args[0], max(0, peak[0] - before), "stopped; time at that pace"
-        except (ep.InputError, KeyError) as error:
+            yield task, stop.args[0], max(0, peak[0] - before), "stopped: to the end of that stage"
+        except KeyError as error:
+            yield task, None, None, f"{error} was stopped"
+        except ep.InputError as error:
             yield task, None, None, str(error)
 
 
@@ -104,13 +106,16 @@ def main():
     parser.add_argument("--tasks", nargs="+", default=list(PYTHON), choices=PYTHON)
     parser.add_argument("--limit", type=float, default=20, help="seconds for a task in Python")
     given = parser.parse_args()
+    stills = [task for task in given.tasks if task not in FOR_VIDEO]
     for interface in given.items:
-        table(interface.capitalize(), "Task", "Seconds", "µs a pixel", "Peak MB", "Note")
+        table(interface.capitalize(), "Task", "Seconds", "µs a pixel", "MB", "Note")
         for at, name in enumerate(given.inputs):
             scene = Scene.named(name)
             tasks = list(filter(scene.suits, given.tasks))
             if at == 0 and interface != "command":  # loads the kernels
-                list(INTERFACES[interface](Scene.named("64", 1), given.tasks, given.limit))
+                small = Scene.named("few")
+                list(INTERFACES[interface](Scene.named("64", 1), stills, given.limit))
+                list(INTERFACES[interface](small, set(given.tasks) - set(stills), given.limit))
             for task, seconds, memory, note in INTERFACES[interface](scene, tasks, given.limit):
                 pace = seconds and f"{seconds / scene.strokes.size * 1e6:.2f}"
                 row(name, task, seconds and f"{seconds:.2f}", pace, memory, note)

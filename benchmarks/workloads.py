@@ -11,12 +11,12 @@ import epitomic as ep
 
 INPUTS = {  # axes, shape and type
     "64": ("YX", (64, 64), np.uint8),
-    "320": ("YX", (320, 320), np.uint8),
     "1024": ("YX", (1024, 1024), np.uint8),
     "uint16": ("YX", (1024, 1024), np.uint16),
     "8192": ("YX", (8192, 8192), np.uint8),
     "channels": ("CYX", (16, 256, 256), np.uint16),
     "volume": ("ZYX", (256, 256, 256), np.uint8),
+    "few": ("TYX", (4, 96, 96), np.uint8),
     "frames": ("TYX", (100, 96, 96), np.uint8),
     "long": ("TYX", (1000, 96, 96), np.uint8),
 }

@@ -5,11 +5,14 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from queue import SimpleQueue
 from typing import Any
 
 from epitomic.errors import InputError
 from epitomic.progress import watching
+
+_PREVIEW_SECONDS = 0.6  # drawing takes cores from the work
 
 _library_log = logging.getLogger("epitomic")
 
@@ -32,7 +35,7 @@ class Job(logging.Handler):
         self.error: str | None = None
         self.warnings: list[str] = []
         self.cancelled = False
-        self.began = time.monotonic()
+        self.began, self._previewed = time.monotonic(), -inf
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
 
@@ -57,8 +60,10 @@ class Job(logging.Handler):
         self.calls.put(partial(function, *arguments))
 
     def post_if_idle(self, function: Callable[..., object], *arguments: Any) -> None:
-        """Post a preview, which is dropped while the main thread is behind."""
-        if self.cancelled or self.calls.empty():
+        """Post a preview, which is dropped if the last was recent or is still waiting."""
+        is_due = self.calls.empty() and time.monotonic() - self._previewed > _PREVIEW_SECONDS
+        if self.cancelled or is_due:
+            self._previewed = time.monotonic()
             self.post(function, *arguments)
 
     def deliver(self) -> bool:
