@@ -16,10 +16,6 @@ def level_for(sigma: float) -> int:
     return max(0, round(log2(max(sigma, 0.1) / _SIGMA_PER_CELL)))
 
 
-def sigma_of(level: int) -> float:
-    return _SIGMA_PER_CELL * 2.0**level if level else 0.0
-
-
 def shrunk(shape: tuple[int, ...], levels: int) -> tuple[int, ...]:
     return tuple(-(-size // 2**levels) for size in shape[-3:])
 
