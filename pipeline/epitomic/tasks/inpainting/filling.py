@@ -18,6 +18,7 @@ from epitomic.tasks.inpainting.texture import textured
 
 HALO = {1: 64, 2: 24, 3: 12}  # what narrow holes are predicted from; at least their depth
 _CELL = {1: (2**14,), 2: (256, 256), 3: (32, 64, 64)}  # narrow holes are solved a cell at a time
+_CROWDED = 2  # how often the boxes around wide holes may cover a frame
 _FOLLOWED = {1: 2**14, 2: 768, 3: 64}  # how far past its region a wide hole is followed
 
 
@@ -53,7 +54,10 @@ class Filler:
         around = area.grown(_FOLLOWED[self._ndim]) & whole
         damaged = self._read(frame, around)
         wide = wide_parts(np.isnan(damaged[..., 0]))
-        for box, hole in wide_holes(wide, around):
+        holes = list(wide_holes(wide, around))
+        if sum(hole.size for _, hole in holes) > _CROWDED * wide.size:
+            holes = [(around, wide)]  # one by one, each would be filled again with every neighbour
+        for box, hole in holes:
             both, here = box & area, box.within(around)
             if not both.is_empty and (own := hole[both.within(box)]).any():
                 filled = self._wide(damaged[here], wide[here], frame)
