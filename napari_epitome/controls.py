@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from napari.utils.notifications import show_warning
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import (
     QComboBox,
     QHBoxLayout,
@@ -65,6 +65,14 @@ class Rows(QWidget):
 def warn(headline: str, detail: str) -> None:
     """Show a notification. Qt looks for markup in the first line only, so names go in `detail`."""
     show_warning(f"{headline}\n{detail}")
+
+
+def one_shot(parent: QObject, action: Callable[[], object]) -> QTimer:
+    """Return a timer that acts once, however often it is started meanwhile."""
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.timeout.connect(action)
+    return timer
 
 
 def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 from napari.layers import Labels
-from qtpy.QtCore import QTimer, Signal  # type: ignore[attr-defined]
+from qtpy.QtCore import Signal  # type: ignore[attr-defined]
 
-from napari_epitome.controls import button
+from napari_epitome.controls import button, one_shot
 from napari_epitome.layer_choice import LayerChoice, on_layers_changed
 from napari_epitome.reading import Layer, Reading, full_data
 from napari_epitome.results import group_of, placement
@@ -43,9 +43,7 @@ class StrokePicker(LayerChoice):
         self._viewer, self._images, self._noun = viewer, images, noun
         self._undone: dict[object, int] = {}
         # napari announces some edits before it makes them.
-        self._soon = QTimer(self)
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self.painted)
+        self._soon = one_shot(self, self.painted.emit)
         self.new_button = button(
             "New", "Add a layer that fits the image, to paint.", self.add_layers
         )

@@ -28,9 +28,9 @@ def visible_region(viewer: Any, reading: Reading) -> Region:
     return tuple(slice(int(low[axis]), int(high[axis])) for axis in reading.pixel_axes)
 
 
-def on_view_changed(viewer: Any, method: Callable[[], None], *, camera: bool = True) -> None:
-    """Call a method when a slider moves and, with `camera`, on panning and zooming."""
+def on_view_changed(viewer: Any, method: Callable[[], None]) -> None:
+    """Call a method when a slider moves, and on panning and zooming."""
     dims = viewer.dims.events
-    moves = (viewer.scene.camera.events.center, viewer.scene.camera.events.zoom) if camera else ()
+    moves = (viewer.scene.camera.events.center, viewer.scene.camera.events.zoom)
     for emitter in (dims.point, dims.order, dims.ndisplay, *moves):
         emitter.connect(method)

@@ -4,7 +4,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox
 
 import epitomic as ep
@@ -13,7 +12,7 @@ from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.source import Region, Source
 from epitomic.tasks.motion.tracking import TrackTask
-from napari_epitome.controls import Rows
+from napari_epitome.controls import Rows, one_shot
 from napari_epitome.job import Job
 from napari_epitome.live import Live
 from napari_epitome.overlays import labels_over
@@ -50,9 +49,9 @@ class MotionControls(Rows):
         )
         self.arrows = QCheckBox("Show as vectors")
         self.arrows.setToolTip("Draw where the pixels in view move in the next frame.")
-        self._settled = QTimer(self)  # napari knows what is in view only once it has drawn
-        self._settled.setSingleShot(True)
-        self._settled.timeout.connect(self._draw_arrows)
+        self._settled = one_shot(
+            self, self._draw_arrows
+        )  # napari knows what is in view only once it has drawn
         self.add("Objects", self.track_button, self.correct_button)
         self.add("Motion", self.arrows)
         self.arrows.toggled.connect(self._on_toggled)

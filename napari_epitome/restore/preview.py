@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox
 
 from epitomic.model.source import Region
+from napari_epitome.controls import one_shot
 from napari_epitome.job import Job
 from napari_epitome.live import Live
 from napari_epitome.restore.restoring import Restored, Restoring, clear_preview, show_restored
@@ -26,9 +26,7 @@ class Preview(QCheckBox):
         self._restoring: Restoring | None = None
         self._shown: Restored | None = None
         self._region: Region = ()
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._update)
+        self._timer = one_shot(self, self._update)
         self.toggled.connect(self.outdate)
         on_view_changed(viewer, self._follow_view)
 

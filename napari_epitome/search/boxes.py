@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QObject, QTimer, Signal  # type: ignore[attr-defined]
+from qtpy.QtCore import QObject, Signal  # type: ignore[attr-defined]
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
 from epitomic.model.source import Region
+from napari_epitome.controls import one_shot
 from napari_epitome.reading import Layer
 from napari_epitome.results import placement
 from napari_epitome.search.stage import Placed
@@ -26,9 +27,9 @@ class BoxDrawing(QObject):
         super().__init__(parent)
         self._viewer = viewer
         self.layer: Layer = None
-        self._soon = QTimer(self)  # napari is still at work on a shape when it announces it
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._settle)
+        self._soon = one_shot(
+            self, self._settle
+        )  # napari is still at work on a shape when it announces it
 
     def begin(self, image: Layer) -> None:
         """Let the user draw over an image, or any other that is in view."""

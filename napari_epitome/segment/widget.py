@@ -5,7 +5,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QSpinBox
 
 import epitomic as ep
@@ -17,7 +16,7 @@ from epitomic.tasks.segmentation.clustering import MOST_CLUSTERS
 from epitomic.tasks.segmentation.geometry import Place
 from epitomic.tasks.segmentation.model import LabelModel
 from epitomic.tasks.segmentation.options import NamedOptions
-from napari_epitome.controls import Note, Rows, choice
+from napari_epitome.controls import Note, Rows, choice, one_shot
 from napari_epitome.dialogs import ask_to_save
 from napari_epitome.form import OptionForm
 from napari_epitome.job import Job
@@ -77,9 +76,7 @@ class SegmentWidget(TaskWidget):
         self._bench: Bench | None = None
         self._making: Making | None = None
         self._shown: dict[int, set[Place]] | None = {}  # by image; None if all of it is
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._update)
+        self._timer = one_shot(self, self._update)
         self._connect()
         self._follow_source()
 

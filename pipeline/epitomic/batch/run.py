@@ -2,15 +2,15 @@
 
 import itertools
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from epitomic.batch.applying import Applying
 from epitomic.batch.companions import Companions
 from epitomic.batch.dataset import Dataset, open_dataset
-from epitomic.batch.job import CONVERT, Job
+from epitomic.batch.job import CONVERT, Job, Step
 from epitomic.batch.learning import Learning
 from epitomic.batch.locks import locked
 from epitomic.batch.making import Making
@@ -28,8 +28,6 @@ from epitomic.datasets.write import is_single_file
 from epitomic.errors import InputError
 from epitomic.model.fitting import require_kind
 from epitomic.model.source import Source
-
-Checked = TypeVar("Checked")
 
 
 def run_job(
@@ -60,12 +58,6 @@ def run_job(
         making.run(pool)
         models.append(Model.open(making.path))
 
-    def checked(kind: Callable[..., Checked], each: Companions) -> Checked:
-        usable = [one for one in models if one.content.kind in each.step.entry.kinds]
-        if each.step.entry.needs_model and not usable:
-            require_kind(models[0].content, each.step.entry.kinds)
-        return kind(each, dataset, usable[-1] if usable else None, overwrite, report)
-
     with ExitStack() as stack:
         for output in job.outputs:
             stack.enter_context(locked(local_path(output)))
@@ -73,8 +65,15 @@ def run_job(
         if job.learn:
             make(Learning(job.learn, dataset, masks, model, overwrite, report), "epitome")
         for each in makers:
-            make(checked(Making, each), each.step.entry.makes)
-        for applying in [checked(Applying, each) for each in tasks]:
+            make(
+                Making(each, dataset, _model_for(each.step, models), overwrite, report),
+                each.step.entry.makes,
+            )
+        checked = [
+            Applying(each, dataset, _model_for(each.step, models), overwrite, report)
+            for each in tasks
+        ]
+        for applying in checked:
             applying.run(pool)
     return report
 
@@ -104,6 +103,14 @@ def write_task(
         check_store(target, overwrite=overwrite)
         write_results(task, [result], Threads())
     return {name: writer.path for name, writer in result.writers.items()}
+
+
+def _model_for(step: Step, models: list[Model]) -> Model | None:
+    """Return the last model of a kind that a step takes."""
+    usable = [each for each in models if each.content.kind in step.entry.kinds]
+    if step.entry.needs_model and not usable:
+        require_kind(models[0].content, step.entry.kinds)
+    return usable[-1] if usable else None
 
 
 def _require_use(job: Job, model: Model | None) -> None:

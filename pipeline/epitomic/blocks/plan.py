@@ -17,7 +17,7 @@ from epitomic.kernels.arrays import Array
 from epitomic.kernels.blas import one_blas_thread
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.axes import Shape
-from epitomic.model.source import Region, Source, pixels
+from epitomic.model.source import Region, Source, pixels, whole_region
 from epitomic.progress import report
 
 Item = TypeVar("Item")
@@ -87,7 +87,7 @@ class Plan:
 
     @property
     def whole(self) -> Region:
-        return tuple(slice(0, size) for size in self.shape)
+        return whole_region(self.shape)
 
     def with_frames(self, spatial: Shape, fill: int = 0) -> Shape:
         return (fill,) * (len(self.input_shape) - len(spatial)) + spatial

@@ -87,6 +87,15 @@ class Source:
         return marks.reshape(triple(marks.shape))
 
 
+def region_at(index: Sequence[int]) -> Region:
+    """Return the region of one index along each axis, such as a frame's."""
+    return tuple(slice(at, at + 1) for at in index)
+
+
+def whole_region(shape: Sequence[int]) -> Region:
+    return tuple(slice(0, size) for size in shape)
+
+
 def pixels(raw: Array) -> Array:
     """Return one frame's block as float64 (z, y, x, channel).
 

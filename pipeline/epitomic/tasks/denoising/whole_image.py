@@ -25,7 +25,7 @@ from epitomic.model.fitting import sources_for
 from epitomic.model.learn import learn
 from epitomic.model.matcher import matcher_of
 from epitomic.model.options import MethodName
-from epitomic.model.source import ArrayLike, Source, is_collection
+from epitomic.model.source import ArrayLike, Source, is_collection, whole_region
 from epitomic.progress import report
 from epitomic.tasks.common import run_each
 from epitomic.tasks.denoising.noise import checked_sigma, noise_of
@@ -165,7 +165,7 @@ def learn_whole_image(
         raise InputError(f"Pass one image without frames, of at most {_MOST_VALUES:,} values.")
     source.require_patch(init.patch_size)
     psi, n_iter = noise_of(source, checked_sigma(sigma)).sigma ** 2, count("n_iter", n_iter, 1)
-    hidden = values = source.read(tuple(slice(0, size) for size in source.shape))
+    hidden = values = source.read(whole_region(source.shape))
     epitome, output = init, Output("float64", is_image=True)
     for done in range(n_iter):
         report("Inferring", done / n_iter)

@@ -9,7 +9,7 @@ from scipy import ndimage
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.threads import parallel_map
-from epitomic.model.source import Region, Source
+from epitomic.model.source import Region, Source, whole_region
 from epitomic.progress import report
 from epitomic.tasks.inpainting.boxes import Box, wide_holes, wide_parts
 from epitomic.tasks.inpainting.copying import guessed
@@ -50,7 +50,7 @@ class Filler:
         return self.source.read((*frame, *box.region[-self._ndim :]))
 
     def _fill_wide(self, values: Array, frame: Region, area: Box) -> None:
-        whole = Box.of(tuple(slice(0, size) for size in self.source.space))
+        whole = Box.of(whole_region(self.source.space))
         around = area.grown(_FOLLOWED[self._ndim]) & whole
         damaged = self._read(frame, around)
         wide = wide_parts(np.isnan(damaged[..., 0]))

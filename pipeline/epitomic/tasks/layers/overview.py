@@ -9,7 +9,7 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.resampling import shrunk
-from epitomic.model.source import Region, Source
+from epitomic.model.source import Region, Source, region_at
 from epitomic.progress import report
 from epitomic.tasks.layers.grids import shrunk_strokes
 
@@ -25,7 +25,7 @@ class Overview:
     @classmethod
     def read(cls, source: Source, shrink: int, frame: tuple[int, ...] | None = None) -> Self:
         """Read a frame, by default the first, a block at a time."""
-        frames = tuple(slice(at, at + 1) for at in frame or (0,) * len(source.frames))
+        frames = region_at(frame or (0,) * len(source.frames))
         side, shape = _READ_AT_ONCE // shrink, [-(-size // shrink) for size in source.space]
         whole = cls(np.empty((*shape, source.channels)), np.empty(shape, np.int8), shrink)
         corners = list(product(*(range(0, size, side) for size in shape)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple, triple
-from epitomic.model.source import Source
+from epitomic.model.source import Source, region_at
 from epitomic.tasks.motion.camera import Camera, enlarging, projected
 from epitomic.tasks.motion.clip import Masks
 from epitomic.tasks.motion.frames import grown, sampled
@@ -83,7 +83,7 @@ class Scenery:
 
     def _read(self, time: int, points: Array) -> Array:
         low, high = points.min(0).astype(int), points.max(0).astype(int) + 2
-        frame = (slice(at, at + 1) for at in (time, *self.series))
+        frame = region_at((time, *self.series))
         return sampled(self.source.read((*frame, *map(slice, low[1:], high[1:]))), points - low)
 
 

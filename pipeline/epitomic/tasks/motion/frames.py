@@ -19,7 +19,7 @@ from epitomic.model.epitome import Epitome
 from epitomic.model.learn import learn
 from epitomic.model.pages import Pages
 from epitomic.model.sampling import draw_sample
-from epitomic.model.source import Region, Source
+from epitomic.model.source import Region, Source, region_at, whole_region
 from epitomic.tasks.layers.colors import fit_colors, in_colors
 
 _MOST_PIXELS = 2**24
@@ -46,7 +46,7 @@ class Palette:
 
 def frame_region(source: Source, index: Sequence[int]) -> Region:
     """Return the region of the frame with an index along each frame axis."""
-    return (*(slice(at, at + 1) for at in index), *(slice(0, size) for size in source.space))
+    return region_at(index) + whole_region(source.space)
 
 
 def is_marked(source: Source, index: Sequence[int]) -> bool:

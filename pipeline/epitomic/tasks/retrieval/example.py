@@ -11,7 +11,7 @@ from scipy import ndimage
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.model.axes import Axes, Shape
-from epitomic.model.source import Region, Source
+from epitomic.model.source import Region, Source, region_at
 from epitomic.tasks.retrieval.grids import Grids
 from epitomic.tasks.retrieval.index import Index
 from epitomic.tasks.retrieval.patches import match_frames, read_frames
@@ -131,7 +131,7 @@ def frame_of(source: Source, frame: Shape) -> Source:
 
 class _Frame:
     def __init__(self, source: Source, frame: Shape) -> None:
-        self._source, self._frame = source, tuple(slice(at, at + 1) for at in frame)
+        self._source, self._frame = source, region_at(frame)
         self.shape, self.dtype = (*source.space, source.channels), source.array.dtype
 
     def __getitem__(self, region: Region) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from epitomic.kernels.arrays import Array, triple
-from epitomic.model.source import Region, Source
+from epitomic.model.source import Region, Source, region_at
 from epitomic.tasks.retrieval.hits import Hit
 from epitomic.tasks.retrieval.index import Index
 from epitomic.tasks.retrieval.patches import read_frames
@@ -22,7 +22,7 @@ def thumbnail(source: Source, hit: Hit, side: int, heat_of: Index | None = None)
     sizes = triple(source.space)
     rows, columns = (_around([box[at] for box in boxes], sizes[at], side) for at in (1, 2))
     view = (slice(depth, depth + 1), rows, columns)
-    frame = tuple(slice(at, at + 1) for at in hit.frame)
+    frame = region_at(hit.frame)
     colours = _colours(read_frames(source, frame + view[-len(source.space) :])[0, 0], source)
     if heat_of is not None:
         lines = tuple(np.arange(size)[part] for size, part in zip(sizes, view, strict=True))

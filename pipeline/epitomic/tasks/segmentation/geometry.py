@@ -6,7 +6,7 @@ from itertools import product
 
 from epitomic.errors import InputError
 from epitomic.model.axes import Shape
-from epitomic.model.source import Region, Source
+from epitomic.model.source import Region, Source, region_at, whole_region
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,6 @@ def geometry_of(ndim: int) -> Geometry:
     return _GEOMETRIES[ndim]
 
 
-def frame_region(frame: Shape) -> Region:
-    return tuple(slice(at, at + 1) for at in frame)
-
-
 @dataclass(frozen=True)
 class Place:
     """One tile of one of several images."""
@@ -64,7 +60,7 @@ class Place:
     def _region(self, source: Source, halo: int) -> Region:
         axes = zip(self.start, geometry_of(len(self.start)).tile, source.space, strict=True)
         space = (slice(max(0, at - halo), min(size, at + side + halo)) for at, side, size in axes)
-        return (*frame_region(self.frame), *space)
+        return (*region_at(self.frame), *space)
 
 
 def regions(within: Region, sides: Shape) -> Iterator[Region]:
@@ -77,7 +73,7 @@ def regions(within: Region, sides: Shape) -> Iterator[Region]:
 
 
 def whole(source: Source) -> Region:
-    return tuple(slice(0, size) for size in source.shape)
+    return whole_region(source.shape)
 
 
 def places_in(source: Source, image: int, region: Region | None = None) -> list[Place]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
-from epitomic.model.source import Region, Source
+from epitomic.model.source import Region, Source, region_at
 from epitomic.tasks.segmentation import shades
-from epitomic.tasks.segmentation.geometry import frame_region, geometry_of
+from epitomic.tasks.segmentation.geometry import geometry_of
 from epitomic.tasks.segmentation.levels import Leveller, standardised
 from epitomic.tasks.segmentation.pyramid import filled
 from epitomic.tasks.segmentation.views import Landing, View
@@ -28,7 +28,7 @@ class Optics:
     spatial_ndim: int
 
     def levels(self, source: Source, frame: Shape) -> Array:
-        return self.leveller.levels(source, frame_region(frame))
+        return self.leveller.levels(source, region_at(frame))
 
     def look(self, values: Array, levels: Array, region: Region) -> "Sight":
         return Sight(self.maps(values, levels, region), self.spatial_ndim)

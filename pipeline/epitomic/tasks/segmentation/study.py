@@ -11,9 +11,9 @@ from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.checks import generator, require_choice
-from epitomic.model.source import Source
+from epitomic.model.source import Source, region_at
 from epitomic.progress import report
-from epitomic.tasks.segmentation.geometry import Place, evenly, frame_region, geometry_of, places_in
+from epitomic.tasks.segmentation.geometry import Place, evenly, geometry_of, places_in
 from epitomic.tasks.segmentation.levels import Leveller, patches_of
 from epitomic.tasks.segmentation.optics import Optics, main_components
 from epitomic.tasks.segmentation.options import MeasurementName, ViewOptions
@@ -59,7 +59,7 @@ class Study:
 
     def _learn_leveller(self) -> Leveller:
         for place in self.places:
-            source, frame = self.sources[place.image], frame_region(place.frame)
+            source, frame = self.sources[place.image], region_at(place.frame)
             own = place.within(source)[0]
             chosen = [place.start[0] + z for z in evenly(own.stop - own.start, _PLANES)]
             planes = [patches_of(source, frame, slice(z, z + 1))[0] for z in chosen]
