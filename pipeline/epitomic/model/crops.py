@@ -8,6 +8,7 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.axes import Shape
+from epitomic.model.components import main_components
 from epitomic.model.epitome import Epitome
 from epitomic.model.pages import Pages
 from epitomic.model.source import Source
@@ -71,10 +72,8 @@ class Palette:
         values = np.concatenate([crop[~np.isnan(crop[..., 0])] for crop in crops])
         values, is_positive = values[:: 1 + len(values) // _PLENTY], bool(values.min() >= 0)
         low, centre, high = np.percentile(values, [_OUTLIERS, 50, 100 - _OUTLIERS], axis=0)
-        values = np.where(low < high, values.clip(low, high), values) - centre
-        values -= values.mean(0)
-        _, variances, axes = np.linalg.svd(values.T @ values / len(values))
-        return cls(centre, axes.T, float(np.sqrt(variances[0])) or 1.0, is_positive)
+        variances, axes = main_components(np.where(low < high, values.clip(low, high), values))
+        return cls(centre, axes, float(np.sqrt(variances[0])) or 1.0, is_positive)
 
     def planes(self, values: Array) -> Array:
         """Return (z, y, x, channel) values as (plane, z, y, x)."""
