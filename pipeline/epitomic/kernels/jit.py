@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 logger = logging.getLogger("epitomic")
+
+ZERO = cast(int, np.intp(0))  # a literal 0 would have the step that it is passed to compiled again
 
 # Kernels allocate nothing, so they need no reference counts, which would cost a lock per call.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}

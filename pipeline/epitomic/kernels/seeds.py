@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from epitomic.kernels.arrays import LANES, Array, flat, scratch
 from epitomic.kernels.atlas import Atlas
-from epitomic.kernels.jit import kernel, step
+from epitomic.kernels.jit import ZERO, kernel, step
 from epitomic.kernels.simd import at, put
 from epitomic.kernels.windows import Windows, copy_window, dot_windows
 
@@ -103,7 +103,7 @@ def _project(patch: Array, basis: Array, offsets: Array, keys: Array, first: int
     size = len(offsets) * LANES
     for i in range(0, N_KEYS, 4):
         starts = (i * size, (i + 1) * size, (i + 2) * size, (i + 3) * size)
-        four = dot_windows(patch, 0, basis, offsets, starts)
+        four = dot_windows(patch, ZERO, basis, offsets, starts)
         for j in range(4):
             put(keys, first + i + j, four[j])
 
@@ -113,14 +113,14 @@ def _project_all(
     sheet: Array, windows: Windows, basis: Array, offsets: Array, patch: Array, keys: Array
 ) -> None:
     for mapping in range(len(windows.starts)):
-        copy_window(sheet, at(windows.starts, mapping), windows, patch, 0)
+        copy_window(sheet, at(windows.starts, mapping), windows, patch, ZERO)
         _project(patch, basis, offsets, keys, mapping * N_KEYS)
 
 
 @step
 def find_leaf(tree: Tree, patch: Array, keys: Array) -> int:
     """Return the leaf in which a copied patch falls."""
-    _project(patch, tree.basis, tree.offsets, keys, 0)
+    _project(patch, tree.basis, tree.offsets, keys, ZERO)
     node = 1
     while node < len(tree.key):
         node = 2 * node + int(at(keys, at(tree.key, node)) > at(tree.threshold, node))

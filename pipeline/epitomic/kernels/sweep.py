@@ -8,7 +8,7 @@ the mappings that are most like its best ones.
 from typing import NamedTuple
 
 from epitomic.kernels.arrays import LANES, Array
-from epitomic.kernels.jit import kernel, step
+from epitomic.kernels.jit import ZERO, kernel, step
 from epitomic.kernels.seeds import Tree, find_leaf
 from epitomic.kernels.simd import (
     NOTHING,
@@ -38,6 +38,8 @@ class Effort(NamedTuple):
     seed: bool = False  # whether to ask the tree
     reach: float = 0.0  # climb from every mapping within this many bits of the best
     budget: int = 0  # stop climbing after this many evaluations; at most TAGS less one climb
+    spacing: int = 1  # between the patches that ask the tree
+    turn: int = 0  # which of them do
 
 
 class Model(NamedTuple):
@@ -96,7 +98,7 @@ def _evaluate(model: Model, trial: Trial, done: int, count: int) -> None:
     for i in range(done, count, 4):
         p, q, r, s = at(queue, i), at(queue, i + 1), at(queue, i + 2), at(queue, i + 3)
         four = (at(starts, p), at(starts, q), at(starts, r), at(starts, s))
-        a, b, c, d = dot_windows(trial.patch, 0, model.natural, model.offsets, four)
+        a, b, c, d = dot_windows(trial.patch, ZERO, model.natural, model.offsets, four)
         put(trial.scores, i, a + at(bias, p))
         put(trial.scores, i + 1, b + at(bias, q))
         put(trial.scores, i + 2, c + at(bias, r))
@@ -123,7 +125,7 @@ def _best_below(scores: Array, count: int, limit: float) -> float:
 @step
 def _climb(model: Model, trial: Trial, count: int, patch: int, effort: Effort) -> int:
     """Evaluate the queue, then the mappings like its best ones; return the new count."""
-    done, best, source = 0, NOTHING, NOTHING
+    done, best, source = ZERO, NOTHING, NOTHING
     while True:
         _evaluate(model, trial, done, count)
         if count >= effort.budget:
@@ -187,7 +189,8 @@ def sweep_tiles(
                     for i in range(neighbour * kept, (neighbour + 1) * kept):
                         moved = at(model.moves, 6 * at(ranking.mappings, i) + 2 * axis + back)
                         count = _propose(trial, count, patch, moved)
-            if count == 0 or effort.seed or len(tree.leaves) == 1:
+            asks = effort.seed and (x + 3 * y + 2 * z + effort.turn) % effort.spacing == 0
+            if count == 0 or asks or len(tree.leaves) == 1:
                 leaf = find_leaf(tree, trial.patch, trial.keys)
                 count = _propose_run(trial, count, patch, tree.leaves, leaf, tree.leaves.shape[1])
             _keep(trial, _climb(model, trial, count, patch, effort), ranking, patch)

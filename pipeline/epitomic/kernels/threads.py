@@ -26,7 +26,15 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function(item)` in order, keeping only a few results ahead. Calls may nest."""
-    pool, remaining = _pool(os.getpid()), iter(items)
+    remaining = iter(items)
+    first = list(itertools.islice(remaining, 2))
+    if len(first) < 2:  # not worth handing over
+        return map(function, first)
+    return _pooled(function, itertools.chain(first, remaining))
+
+
+def _pooled(function: Callable[[Item], Result], remaining: Iterator[Item]) -> Iterator[Result]:
+    pool = _pool(os.getpid())
     nested = threading.current_thread().name.startswith(_NAME)
     pending: deque[tuple[_Call[Result], Future[Result]]] = deque()
     try:

@@ -7,7 +7,7 @@ import numpy as np
 
 from epitomic.kernels.arrays import LANES, Array, flat, scratch, shaped
 from epitomic.kernels.atlas import Atlas
-from epitomic.kernels.jit import kernel, step
+from epitomic.kernels.jit import ZERO, kernel, step
 from epitomic.kernels.search import Matches
 from epitomic.kernels.simd import at, exp2, fma, load, minimum, put, splat, store, total
 from epitomic.kernels.sweep import Ranking
@@ -154,4 +154,4 @@ def _read(
                     vote = fma(splat(share), load(values, start + offset), vote)
                 store(patch, i * LANES, vote * load(windows.inside, i * LANES))
             start, weight = at(windows.starts, index), at(posterior.weight, index)
-            add_window(votes, start, windows.offsets, patch, 0, weight)
+            add_window(votes, start, windows.offsets, patch, ZERO, weight)

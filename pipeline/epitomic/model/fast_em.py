@@ -27,6 +27,7 @@ _IDLE = 0.05  # of the average usage; anything less counts as this much
 _LOOK_AHEAD = 0.9  # EM creeps, so each E-step is taken this many steps further on
 _INERTIA = 1.0  # each pixel's own moments count as this many observations
 _OVERLAP = 64  # patches over each pixel; larger patches than 8×8 are taken on a coarser grid
+_SEEDED = 12  # of those ask the tree in one iteration; their neighbours take up what they find
 _DECIDING = 16  # a tessellation is chosen as if its patch had this many values, in the end
 _SLOW_COOLING = 0.88
 
@@ -46,6 +47,7 @@ class _SearchPass:
 
     def __init__(self, atlas: Atlas, block: Block, stride: Triple) -> None:
         self.atlas, self._matches = atlas, Matches(Tiles(block.terms, atlas.patch, stride))
+        self._spacing = max(1, min(prod(atlas.patch) // prod(stride), _OVERLAP) // _SEEDED)
         self._sharpness = 1.0
 
     @property
@@ -54,8 +56,10 @@ class _SearchPass:
 
     def advance(self, table: Table, seeds: Seeds, iteration: int, sharpness: float) -> None:
         searcher, self._sharpness = Searcher(table, seeds), sharpness
+        spacing = min(self._spacing, 1 + iteration)
         for backwards in (iteration % 2 == 1,) if iteration else (True, False):
-            searcher.sweep(self._matches, Effort(backwards, seed=True))
+            effort = Effort(backwards, seed=True, spacing=spacing, turn=iteration)
+            searcher.sweep(self._matches, effort)
 
     def sums(self, weight: Array) -> tuple[Array, Array]:
         return write(self.atlas, self._matches, weight, self._sharpness)
