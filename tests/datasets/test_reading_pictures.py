@@ -1,3 +1,5 @@
+import struct
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -75,3 +77,50 @@ def test_opening_reads_only_the_header(tmp_path):
     assert image.data.shape == (60, 70)
     with pytest.raises(InputError, match=r"a\.png"):
         image.data[0]
+
+
+def test_a_grey_animation(tmp_path):
+    first, second = Image.fromarray(noise(24, 32)), Image.fromarray(noise(24, 32) + 1)
+    first.save(tmp_path / "a.gif", save_all=True, append_images=[second])
+    assert_array_equal(read(tmp_path / "a.gif").data[..., 2], [first, second])
+
+
+def test_an_animated_png_keeps_sixteen_bits(tmp_path):
+    data = noise(2, 6, 7, 3, dtype="uint16")
+    (tmp_path / "a.png").write_bytes(imagecodecs.apng_encode(data))
+    assert_array_equal(read(tmp_path / "a.png").data, data, strict=True)
+
+
+@pytest.mark.parametrize(("top", "dtype"), [(3, "u1"), (4095, ">u2")])
+def test_a_pgm_is_not_stretched(tmp_path, top, dtype):
+    data = (noise(6, 7, dtype="uint16") & top).astype(dtype)
+    (tmp_path / "a.pgm").write_bytes(b"P5 7 6 %d\n" % top + data.tobytes())
+    assert_array_equal(read(tmp_path / "a.pgm").data, data)
+
+
+def test_transparent_pixels_are_not_labels(tmp_path):
+    layer = np.full((6, 7, 4), (255, 255, 255, 0), np.uint8)
+    layer[2] = 9, 9, 9, 255
+    Image.fromarray(layer).save(tmp_path / "a.png")
+    assert_array_equal(read(tmp_path / "a.png", labels=True).data[:, 0], [0, 0, 9, 0, 0, 0])
+    layer[2] = 0, 0, 0, 255
+    Image.fromarray(layer).save(tmp_path / "b.png")
+    with pytest.raises(InputError, match="black and transparent"):
+        read(tmp_path / "b.png", labels=True).data[...]
+
+
+def test_a_jpeg_is_not_labels(tmp_path):
+    Image.fromarray(noise(8, 8) % 3).save(tmp_path / "a.jpg")
+    with pytest.raises(InputError, match="use PNG or TIFF"):
+        read(tmp_path / "a.jpg", labels=True)
+
+
+def test_a_small_file_cannot_claim_a_huge_picture(tmp_path):
+    Image.new("RGB", (8, 8)).save(path := tmp_path / "a.jpg")
+    real, claimed = (struct.pack(">BHHB", 8, side, side, 3) for side in (8, 13000))
+    path.write_bytes(path.read_bytes().replace(real, claimed))
+    with (
+        pytest.warns(Image.DecompressionBombWarning),
+        pytest.raises(InputError, match="too little"),
+    ):
+        read(path)

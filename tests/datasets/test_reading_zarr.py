@@ -94,6 +94,8 @@ def test_names_cannot_lead_out_of_a_store(tmp_path):
     [
         ((2**30, 2**30), (8, 8), "u1"),
         ((2**17, 2**17), (2**17, 2**17), "u1"),
+        ((2**20, 2**20), (1024, 1024), "u1"),
+        ((2**14, 2**14), (1, 1), "u1"),
         ((0, 8), (8, 8), "u1"),
         ((8, 8), (8, 8), "c8"),
     ],
@@ -110,3 +112,35 @@ def test_regions_across_large_chunks(tmp_path):
     data = read(tmp_path / "a.zarr").data
     for key in (np.s_[...], np.s_[1049:1052, 1000:2021], np.s_[1099, ::-7], np.s_[3::5, 1010]):
         np.testing.assert_array_equal(data[key], values[key])
+
+
+def test_strokes_may_be_nearly_empty(tmp_path):
+    shape = (2**18, 2**18)
+    zarr.create_array(tmp_path / "a::b.zarr", shape=shape, chunks=(512, 512), dtype="u1")[9, 9] = 2
+    assert read(tmp_path / "a::b.zarr", labels=True).data[9, 8:11].tolist() == [0, 2, 0]
+
+
+def test_shards_and_the_coordinates_of_xarray(tmp_path):
+    group = zarr.create_group(tmp_path / "a.zarr")
+    names = {"dimension_names": ["y", "x"]}
+    group.create_array("image", data=noise(24, 32), chunks=(8, 8), shards=(16, 16), **names)
+    group.create_array("x", data=np.arange(32), dimension_names=["x"])
+    assert_array_equal(read(tmp_path / "a.zarr").data[5:20], noise(24, 32)[5:20])
+
+
+def test_other_versions_and_unread_transforms_are_named(tmp_path):
+    ome_image(tmp_path / "a.zarr", noise(6, 7), "yx", "0.4", axes=["y", "x"])
+    with pytest.raises(InputError, match=r"convert it to 0\.4 or 0\.5"):
+        read(tmp_path / "a.zarr")
+    steps = [{"type": "scale", "path": "sizes"}]
+    ome_image(tmp_path / "b.zarr", noise(6, 7), "yx", coordinateTransformations=steps)
+    with pytest.raises(InputError, match="scale transform"):
+        read(tmp_path / "b.zarr")
+
+
+@pytest.mark.parametrize("row", ["..", "A?", "/A"])
+def test_the_rows_of_a_plate_must_be_plain_names(tmp_path, row):
+    plate = {"rows": [{"name": row}], "columns": [{"name": "1"}], "wells": [{"path": f"{row}/1"}]}
+    ome_group(tmp_path / "p.zarr", "0.5", {"plate": plate})
+    with pytest.raises(InputError, match="letters and digits"):
+        read(tmp_path / "p.zarr")

@@ -4,13 +4,12 @@ import itertools
 from typing import Any
 
 import numpy as np
-from zarr.codecs import BloscCodec
 
 from epitomic.datasets.layout import Region
 from epitomic.model.axes import Shape
 
 # Over twice as fast as zarr's default zstd on float images, and no larger.
-COMPRESSOR = BloscCodec(cname="lz4", shuffle="shuffle")
+COMPRESSOR: Any = {"name": "blosc", "configuration": {"cname": "lz4", "shuffle": "shuffle"}}
 _BLOCK_PIXELS = 2**20
 
 

@@ -11,10 +11,20 @@ from natsort import natsorted, ns
 from epitomic.datasets import formats
 from epitomic.datasets.formats import tiff
 from epitomic.datasets.formats.stored import reading
-from epitomic.datasets.formats.zarr_groups import Member, list_members, open_node
 from epitomic.datasets.naming import name_locations, name_members
 from epitomic.datasets.provenance import read_record
-from epitomic.datasets.refs import ImageRef, Location, expanded, is_url, is_zarr, suffix_of
+from epitomic.datasets.refs import (
+    ImageRef,
+    Location,
+    Member,
+    absolute,
+    expanded,
+    is_store,
+    is_url,
+    is_zarr,
+    listed,
+    suffix_of,
+)
 from epitomic.errors import InputError
 
 
@@ -35,14 +45,12 @@ def find_images(
     Folders are searched with their subfolders, passing over `exclude`: give it the output path.
     A damaged file is listed too, so that opening it reports it by name.
     """
-    given = [
-        os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
-    ]
+    given = [os.fspath(each) for each in listed(inputs)]
     search = _Search(visited={os.path.realpath(path) for path in exclude})
     for each in given:
         search.add(each)
     locations = list(search.locations)
-    single = len(given) == 1 and locations == [_absolute(given[0])]
+    single = len(given) == 1 and locations == [absolute(given[0])]
     names = name_locations(locations, search.roots)
     images = tuple(
         ref
@@ -64,7 +72,7 @@ class _Search:
     tiff_series: set[str] = field(default_factory=set)
 
     def add(self, given: str) -> None:
-        location = _absolute(given)
+        location = absolute(given)
         if is_url(location):
             if suffix_of(location) in formats.SUFFIXES:
                 raise InputError(f"Only zarr can be read from a URL; download {given} first.")
@@ -76,7 +84,7 @@ class _Search:
             self.visit(Path(location))
         elif given and (matches := glob.glob(str(expanded(given)), recursive=True)):  # noqa: PTH207
             for match in _in_order(matches):
-                self.visit(Path(_absolute(match)))
+                self.visit(Path(absolute(match)))
         else:
             raise InputError(f"{given!r} does not exist and matches no file; check the path.")
 
@@ -109,7 +117,9 @@ class _Search:
             yield ImageRef(full, location, member.path, member.plate, member.acquisition)
 
     def _members(self, location: str) -> list[Member]:
-        if is_url(location) or Path(location).is_dir():
+        if is_store(location):
+            from epitomic.datasets.formats.zarr_groups import list_members, open_node  # slow
+
             for name in (read_record(location) or {}).get("missing", ()):
                 self.notes.append(f"{location} has no result for {name}.")
             return list_members(open_node(location)) or [Member("")]
@@ -121,13 +131,6 @@ class _Search:
         fresh = [index for index, key in series.items() if key not in self.tiff_series]
         self.tiff_series.update(series.values())
         return [Member("" if list(series) == [0] else str(index)) for index in fresh]
-
-
-def _absolute(location: str) -> str:
-    if is_url(location):
-        return location.rstrip("/")
-    # Links are not followed, because their names are the ones that the user knows.
-    return os.path.normpath(expanded(location).absolute())
 
 
 def _in_order(paths: Iterable[str]) -> list[str]:

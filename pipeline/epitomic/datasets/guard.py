@@ -53,14 +53,14 @@ def check_place(path: Location, inputs: Inputs = ()) -> None:
 def check_file(path: Location, *, inputs: Inputs = (), overwrite: bool = False) -> None:
     """As `check_output`, for a result that is one file."""
     check_output(path, inputs=inputs, overwrite=overwrite)
-    if Path(path).is_dir():
+    if local_path(path).is_dir():
         raise InputError(f"{path} is a folder, but this result is a file; choose another output.")
 
 
 def check_store(path: Location, *, inputs: Inputs = (), overwrite: bool = False) -> None:
     """As `check_output`, for a result that is a folder."""
     check_output(path, inputs=inputs, overwrite=overwrite)
-    if Path(path).is_file():
+    if local_path(path).is_file():
         raise InputError(f"{path} is a file, but this result is a folder; choose another output.")
 
 
@@ -96,7 +96,7 @@ def start_store(path: Path, record: Json, inputs: Inputs, overwrite: bool) -> No
 
 def _check_apart(target: Path, inputs: Inputs) -> None:
     for location in {each.location if isinstance(each, ImageRef) else each for each in inputs}:
-        source = Path(location).resolve()
+        source = expanded(location).resolve()
         if source.is_relative_to(target):
             raise InputError(
                 f"Writing {target} would replace the input {source}; choose another output."

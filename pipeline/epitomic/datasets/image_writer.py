@@ -3,10 +3,9 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
 from numpy.typing import DTypeLike, NDArray
 
 from epitomic.datasets import pyramid
@@ -20,6 +19,9 @@ from epitomic.datasets.ome_metadata import image_attributes
 from epitomic.datasets.provenance import KEY, Json, Status, make_record, status_of, write_group
 from epitomic.errors import InputError
 from epitomic.model.axes import Shape
+
+if TYPE_CHECKING:
+    import zarr  # slow, and a small result that is one file needs no store
 
 _CONTRAST_PLANES = 8
 
@@ -74,6 +76,8 @@ class ImageWriter:
 
     def create(self, *, inputs: Inputs = (), overwrite: bool = False) -> None:
         """Make the empty store. Without OME attributes, no reader takes it for an image."""
+        import zarr
+
         start_store(self.path, self._record, inputs, overwrite)
         for level, shape in enumerate(self._shapes):
             self._arrays[level] = zarr.create_array(
@@ -112,9 +116,12 @@ class ImageWriter:
 
     def finish(self) -> None:
         """Make the store an OME-Zarr image, in one step. Call it only when all is written."""
+        self._finish(self._array(self.levels - 1))
+
+    def _finish(self, top: Any) -> None:
         layout = self.layout.take(self._axes.source, self._axes.letters)
         name = self.path.name.removesuffix(".zarr").removesuffix(".ome")
-        ome = image_attributes(name, layout, self.levels, self._sample())
+        ome = image_attributes(name, layout, self.levels, self._sample(top))
         write_group(self.path, {"ome": ome, KEY: self._record | {"finished": True}})
 
     def write(self, data: Any) -> None:
@@ -123,7 +130,10 @@ class ImageWriter:
         for level in range(1, self.levels):
             for region in self.regions(level):
                 self.downsample(level, region)
-        self.finish()
+        if self.levels == 1 and isinstance(data, np.ndarray):  # no need to read it back
+            self._finish(self._axes.arrange(data.astype(self.dtype, copy=False)))
+        else:
+            self.finish()
 
     def written(self) -> LazyArray:
         """Level 0, in the data's own axis order."""
@@ -136,7 +146,9 @@ class ImageWriter:
         # A worker that cannot see the store must fail, not make a folder of its own.
         return self.__dict__ | {"_arrays": {}}
 
-    def _array(self, level: int) -> zarr.Array[Any]:
+    def _array(self, level: int) -> "zarr.Array[Any]":
+        import zarr
+
         if level not in self._arrays:
             self._arrays[level] = zarr.open_array(self.path / str(level), mode="r+", zarr_format=3)
         return self._arrays[level]
@@ -151,14 +163,14 @@ class ImageWriter:
             for letter, step, size in sizes
         )
 
-    def _sample(self) -> NDArray[Any]:
-        """Values to set the contrast by, as one row per channel."""
+    def _sample(self, top: Any) -> NDArray[Any]:
+        """Values to set the contrast by, mostly from the smallest level; one row per channel."""
         letters = self._axes.letters
         spread = [
             slice(None, None, math.ceil(size / _CONTRAST_PLANES) if letter in "TZ" else 1)
             for letter, size in zip(letters, self._shapes[-1], strict=True)
         ]
-        parts = [self._array(self.levels - 1)[tuple(spread)]]
+        parts = [top[tuple(spread)]]
         if self.levels > 1:  # Averaging has narrowed the range, so add the middle chunk in full.
             middle = [
                 slice(None) if letter == "C" else size // 2

@@ -1,19 +1,22 @@
 """Open a reference as an image whose axes are in the library's order."""
 
 import math
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from epitomic.datasets import formats
-from epitomic.datasets.formats import pictures, tiff, video, zarr_images
+from epitomic.datasets import formats, limits
+from epitomic.datasets.find import find_images
+from epitomic.datasets.formats import pictures, tiff
 from epitomic.datasets.formats.stored import UNKNOWN, Stored, reading
 from epitomic.datasets.layout import Layout
 from epitomic.datasets.lazy import LazyArray
-from epitomic.datasets.refs import ImageRef, is_url, suffix_of
+from epitomic.datasets.refs import ImageRef, Location, is_store, is_url, suffix_of
+from epitomic.errors import InputError
 from epitomic.model.axes import Axes, Shape, read_letters
-
-MAX_BYTES = 2**46
-MAX_CHUNK_BYTES = 2**32
+from epitomic.model.source import Source
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Image:
     stored_shape: Shape
     notes: tuple[str, ...]
 
+    @property
+    def source(self) -> Source:
+        return Source(self.data, self.axes)
+
 
 def open_image(
     ref: ImageRef,
@@ -47,15 +54,17 @@ def open_image(
     """
     with reading(ref):
         stored = _describe(ref, labels)
-        _check(stored)
+        _check(ref, stored, bool(labels))
         layout, notes = (_override(stored, axes), ()) if axes else _assume_frames(stored)
         lettering = read_letters(layout.letters, stored.shape, spatial_ndim)
         if labels and "C" in lettering.letters:
             raise ValueError("labels must have one value per pixel, but it has several channels")
+        data = LazyArray(stored, lettering.order, str(ref))
+        limits.check_channels(lettering.axes.split(data.shape)[2])
     long = _long_axes(stored.shape)
     return Image(
         ref,
-        LazyArray(stored, lettering.order, str(ref)),
+        data,
         _tidy(layout.take(lettering.order), bool(labels)),
         lettering.axes,
         layout.take(long).letters,
@@ -64,27 +73,47 @@ def open_image(
     )
 
 
+def open_only(path: Location, **options: Any) -> Image:
+    """Open a path that must hold one image, with the options of `open_image`."""
+    ref, *others = find_images(path).images
+    if others:
+        raise InputError(f"{path} holds {len(others) + 1} images; give one.")
+    return open_image(ref, **options)
+
+
+def files_of(ref: ImageRef, stored: Stored) -> Iterator[str]:
+    """Yield the local files that an image lies in, always in the same order."""
+    if not is_store(ref.location):
+        yield from stored.files or (ref.location,)
+    elif not is_url(ref.location):
+        for folder, folders, files in os.walk(Path(ref.location, ref.series), followlinks=True):
+            folders.sort()
+            yield from (f"{folder}/{name}" for name in sorted(files) if name != ".DS_Store")
+
+
 def _describe(ref: ImageRef, labels: bool | str) -> Stored:
+    """The readers that need zarr are imported late, since it takes a quarter of a second."""
     suffix = suffix_of(ref.location)
-    if is_url(ref.location) or Path(ref.location).is_dir():
+    if is_store(ref.location):
+        from epitomic.datasets.formats import zarr_images
+
         return zarr_images.describe(ref.location, ref.series, labels)
+    if suffix in formats.VIDEO_SUFFIXES:
+        from epitomic.datasets.formats import video
+
+        return video.describe(ref.location)
     if suffix in formats.TIFF_SUFFIXES:
         return tiff.describe(ref.location, int(ref.series or 0), bool(labels))
-    if suffix in formats.VIDEO_SUFFIXES:
-        return video.describe(ref.location)
     return pictures.describe(ref.location, bool(labels))
 
 
-def _check(stored: Stored) -> None:
-    """Refuse at once what a header may claim but no image is."""
-    if stored.dtype.kind not in "buif":
-        raise ValueError(f"its values are {stored.dtype}, not real numbers")
-    if not stored.shape or not all(stored.shape):
-        raise ValueError(f"its shape {stored.shape} holds no image")
-    if math.prod(stored.shape) * stored.dtype.itemsize > MAX_BYTES:
-        raise ValueError(f"its shape {stored.shape} is over the limit of {MAX_BYTES >> 40} TiB")
-    if math.prod(stored.chunks or ()) * stored.dtype.itemsize > MAX_CHUNK_BYTES:
-        raise ValueError(f"it would need over {MAX_CHUNK_BYTES >> 30} GiB decoded in one piece")
+def _check(ref: ImageRef, stored: Stored, labels: bool) -> None:
+    limits.check_limits(stored)
+    if is_url(ref.location) or suffix_of(ref.location) in formats.VIDEO_SUFFIXES:
+        return  # The size of one is not known, and the other was checked as it was decoded.
+    in_store = limits.FREE_IN_LABELS if labels or stored.layout.labels else limits.FREE_IN_STORE
+    free = in_store if is_store(ref.location) else limits.FREE_IN_FILE
+    limits.check_backing(stored, files_of(ref, stored), free)
 
 
 def _long_axes(shape: Shape) -> list[int]:

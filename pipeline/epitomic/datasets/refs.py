@@ -1,6 +1,7 @@
 """References to images: small, picklable, and made without reading any pixels."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -14,6 +15,15 @@ class Plate:
     rows: tuple[str, ...]
     columns: tuple[str, ...]
     acquisitions: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Member:
+    """One image within a file or a store; the empty path is that itself."""
+
+    path: str
+    plate: Plate | None = None
+    acquisition: int | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,10 @@ def check_relative(path: str) -> str:
     return path
 
 
+def listed(inputs: Location | Iterable[Location]) -> tuple[Location, ...]:
+    return (inputs,) if isinstance(inputs, str | os.PathLike) else tuple(inputs)
+
+
 def is_url(location: str) -> bool:
     return "://" in location
 
@@ -50,6 +64,16 @@ def is_url(location: str) -> bool:
 def expanded(location: Location) -> Path:
     """Return a path with its ~ spelled out. pathlib would refuse a name such as ~scan.tif."""
     return Path(os.path.expanduser(location))  # noqa: PTH111
+
+
+def absolute(location: Location) -> str:
+    """Links are not followed, because their names are the ones that the user knows."""
+    text = os.fspath(location)
+    return text.rstrip("/") if is_url(text) else os.path.normpath(expanded(text).absolute())
+
+
+def is_store(location: str) -> bool:
+    return is_url(location) or Path(location).is_dir()
 
 
 def suffix_of(location: str) -> str:

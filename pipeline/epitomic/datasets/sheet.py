@@ -1,10 +1,14 @@
 """Titled pictures side by side."""
 
+import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
+from epitomic.datasets.provenance import KEY, make_record
+from epitomic.files import replacing
 from epitomic.kernels.arrays import Array
 
 _Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
@@ -26,6 +30,14 @@ def contact_sheet(
         text = _fitted(title, font, side + gap // 2)
         ImageDraw.Draw(sheet).text((left, top - gap // 2), text, "black", font, anchor="ls")
     return sheet
+
+
+def write_sheet(sheet: Image.Image, path: Path, task: str) -> None:
+    """Save as PNG, with the record that allows it to be replaced."""
+    record = PngImagePlugin.PngInfo()
+    record.add_text(KEY, json.dumps(make_record({"task": task})))
+    with replacing(path) as partial:
+        sheet.save(partial, "PNG", pnginfo=record)
 
 
 def _fitted(title: str, font: _Font, width: int) -> str:

@@ -1,31 +1,47 @@
-"""Notice that an input has changed, without reading its pixels."""
+"""Notice that an input has changed, or know it again after it has moved."""
 
 import hashlib
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
-from epitomic.datasets.formats.stored import stamp
-from epitomic.datasets.read import Image
+from epitomic.datasets.formats.stored import reading, stamp
+from epitomic.datasets.read import Image, files_of
 from epitomic.datasets.refs import is_url
 
 
 def fingerprint(image: Image) -> str:
     """Digest where an image is, how it is read, and the size and time of each of its files."""
-    reading = (str(image.ref), image.data.shape, image.data.order, image.layout, image.axes)
-    digest = hashlib.sha256(ascii((reading, image.data.dtype.name)).encode())
-    for path in _files(image):
-        digest.update(ascii((path, stamp(path))).encode())
+    files = files_of(image.ref, image.data.stored)
+    return _digest(image, ((path, stamp(path)) for path in files), image.ref.location)
+
+
+def times_of(image: Image) -> str:
+    """As `fingerprint`, less the paths: moving a folder keeps this."""
+    return _digest(image, map(stamp, files_of(image.ref, image.data.stored)))
+
+
+def checksum(image: Image) -> str:
+    """Digest how an image is read, and every byte of its files: copying them keeps this."""
+    address = image.ref.location if is_url(image.ref.location) else ""
+    files = files_of(image.ref, image.data.stored)
+    root = len(str(Path(image.ref.location, image.ref.series)))
+    # A chunk's name says where its pixels lie.
+    inside = Path(image.ref.location).is_dir()
+    return _digest(image, ((inside and a[root:], _sha256(a, stamp(a))) for a in files), address)
+
+
+@lru_cache(maxsize=1)  # one file may hold many series
+def _sha256(path: str, stamped: tuple[int, int]) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest(image: Image, files: Iterable[object], place: str = "") -> str:
+    data = image.data
+    read_as = (place, image.ref.series, data.shape, data.order, data.dtype.name)
+    digest = hashlib.sha256(ascii((read_as, image.layout, image.axes)).encode())
+    with reading(image.ref):
+        for each in files:
+            digest.update(ascii(each).encode())
     return digest.hexdigest()[:32]
-
-
-def _files(image: Image) -> Iterator[str]:
-    location = image.ref.location
-    if is_url(location):
-        return
-    if not Path(location).is_dir():
-        yield from image.data.stored.files or (location,)
-        return
-    for folder, folders, files in os.walk(Path(location, image.ref.series), followlinks=True):
-        folders.sort()
-        yield from (f"{folder}/{name}" for name in sorted(files) if name != ".DS_Store")

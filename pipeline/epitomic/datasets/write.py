@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from epitomic.datasets import formats
 from epitomic.datasets.export_png import write_png
 from epitomic.datasets.export_tiff import write_tiff
-from epitomic.datasets.guard import Inputs, check_file
+from epitomic.datasets.guard import Inputs, check_file, local_path
 from epitomic.datasets.image_writer import ImageWriter
 from epitomic.datasets.layout import Layout
 from epitomic.datasets.refs import suffix_of
@@ -48,6 +48,6 @@ def write_image(
         return []
     check_file(path, inputs=inputs, overwrite=overwrite)
     if suffix_of(str(path)) == ".png":
-        return write_png(Path(path), data, layout, provenance, source_dtype)
-    write_tiff(Path(path).absolute(), data, layout, provenance)
+        return write_png(local_path(path), data, layout, provenance, source_dtype)
+    write_tiff(local_path(path), data, layout, provenance)
     return []

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageSequence, UnidentifiedImageError
 
-from epitomic.datasets.formats.stored import ALPHA_NOTE, Stored
+from epitomic.datasets.formats.stored import ALPHA_NOTE, Stored, is_grey
 from epitomic.datasets.layout import Layout, Region
 
 # For each EXIF orientation: whether to mirror, then how many quarter turns anticlockwise.
@@ -34,8 +34,8 @@ def describe(path: str, labels: bool) -> Stored:
     with _open(path) as file:
         # The extra frames of a JPEG are previews and depth maps.
         frames = getattr(file, "n_frames", 1) if file.format in ("GIF", "PNG") else 1
-        if labels and frames > 1 and file.format == "GIF":
-            raise ValueError("an animated GIF keeps no label values; use a TIFF stack")
+        if labels and (file.format == "JPEG" or (file.format == "GIF" and frames > 1)):
+            raise ValueError("JPEG and animated GIF do not keep labels exactly; use PNG or TIFF")
         # PNG's own getexif would decode the pixels.
         orientation = Image.Image.getexif(file).get(ExifTags.Base.Orientation, 1)
         mirror, turns = _UPRIGHT.get(orientation, (0, 0))
@@ -68,30 +68,31 @@ def _has_color(file: ImageFile.ImageFile, frames: int) -> bool:
     if file.mode == "P" and file.palette is not None:
         order, entries = file.palette.getdata()
         table = np.frombuffer(bytes(entries), np.uint8).reshape(-1, len(order))[:, :3]
-        return not _is_grey(table)
+        return not is_grey(table)
     return Image.getmodebase(file.mode) != "L" and _raw_mode(file) != "LA;16B"
-
-
-def _is_grey(colors: NDArray[Any]) -> bool:
-    return bool((colors == colors[..., :1]).all())
 
 
 def _decode(picture: _Picture) -> NDArray[Any]:
     with _open(picture.path) as file:
-        if picture.deep and file.format == "PNG" and picture.frames == 1:
+        if picture.deep and file.format == "PNG":
             # Pillow would reduce 16-bit colour to 8 bits.
-            frames = [imagecodecs.png_decode(Path(picture.path).read_bytes())]
+            encoded = Path(picture.path).read_bytes()
+            is_one = picture.frames == 1
+            frames = (
+                [imagecodecs.png_decode(encoded)] if is_one else imagecodecs.apng_decode(encoded)
+            )
+        elif file.format == "PPM" and file.tile[0].codec_name != "raw" and file.mode != "1":
+            frames = [_unstretched(file)]
         else:
             every = zip(range(picture.frames), ImageSequence.Iterator(file), strict=False)
             frames = [_values(frame, picture) for _, frame in every]
-    pixels = np.stack([np.atleast_3d(frame)[..., :3] for frame in frames])
-    if picture.labels and pixels.shape[-1] == 3 and not _is_grey(pixels):
-        raise ValueError("it holds colours, not labels; save it as grey or with a palette")
+    planes = map(np.atleast_3d, frames)
+    pixels = np.stack([_labels(each) if picture.labels else each[..., :3] for each in planes])
     return np.rot90(pixels[:, :, ::-1] if picture.mirror else pixels, picture.turns, (1, 2))
 
 
 def _values(frame: Image.Image, picture: _Picture) -> NDArray[Any]:
-    """Grey or colour values first on the last axis; an alpha channel after them is never read."""
+    """Grey or colour values come first on the last axis, and any alpha after them."""
     if picture.labels and frame.mode in ("P", "1"):
         return np.asarray(frame).astype(np.uint8)
     if frame.mode == "P":
@@ -101,3 +102,21 @@ def _values(frame: Image.Image, picture: _Picture) -> NDArray[Any]:
     elif frame.mode == "CMYK" or (picture.color and frame.mode not in ("RGB", "RGBA")):
         frame = frame.convert("RGB")
     return np.asarray(frame)
+
+
+def _unstretched(file: Any) -> NDArray[Any]:
+    """Pillow stretches a PGM's own range, such as a 12-bit camera's, to 8 or 16 bits."""
+    factor = file.tile[0].args[1] / (65535 if file.mode == "I" else 255)
+    return np.asarray(np.rint(np.asarray(file) * factor), np.uint16)
+
+
+def _labels(pixels: NDArray[Any]) -> NDArray[Any]:
+    """What is transparent was not painted, whatever colour lies under it."""
+    if pixels.shape[-1] in (2, 4):
+        painted = pixels[..., -1:] > 0
+        pixels = pixels[..., :-1] * painted
+        if painted.any() and not painted.all() and not pixels.any():
+            raise ValueError("it is only black and transparent, which both mean 0; paint in white")
+    if not is_grey(pixels):
+        raise ValueError("it holds colours, not labels; save it as grey or with a palette")
+    return pixels

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from epitomic.datasets.layout import Layout, Region
 from epitomic.errors import InputError
@@ -48,6 +49,10 @@ class Stored:
     layout: Layout
     notes: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
+
+
+def is_grey(colors: NDArray[Any]) -> bool:
+    return bool((colors == colors[..., :1]).all())
 
 
 def stamp(path: str) -> tuple[int, int]:

@@ -1,24 +1,23 @@
 """TIFF, read a region at a time and reopened by path in whichever process needs it."""
 
-import weakref
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from math import prod
 from typing import Any, Literal
 
 import numpy as np
-import tifffile
-import zarr
 from numpy.typing import NDArray
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
-from zarr.storage import WrapperStore
 
-from epitomic.datasets.formats.stored import ALPHA_NOTE, Pixels, Stored, stamp
+from epitomic.datasets.formats.stored import ALPHA_NOTE, Pixels, Stored, is_grey, stamp
+from epitomic.datasets.formats.tiff_files import open_tiff
 from epitomic.datasets.formats.tiff_metadata import read_layout
 from epitomic.datasets.layout import Region
 from epitomic.model.axes import Shape
 
-# Strips are often a few rows each, and far slower to fetch one by one than as a page.
-_WHOLE_PAGE_BYTES = 2**23
+# Strips are often a few rows each, and far slower to fetch one by one than as a page or a series.
+_WHOLE_SERIES_BYTES, _WHOLE_PAGE_BYTES = 2**20, 2**23
+_JPEG = (6, 7, 33007, 34892)  # the compressions whose decoder turns YCbCr into RGB
+_LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,13 @@ class RawPixels:
 
 
 @dataclass(frozen=True)
-class _Encoded:
+class _Whole:
     path: str
-    stamp: tuple[int, int]
     index: int
-    by_page: bool
 
     def __getitem__(self, region: Region) -> Any:
-        return _as_zarr(self)[region]
+        with open_tiff(self.path) as file:
+            return file.asarray(series=self.index, maxworkers=1)[region]
 
 
 @dataclass(frozen=True)
@@ -66,19 +64,9 @@ class _Inverted:
         return self.white - self.pixels[region]
 
 
-class _WithRanges(WrapperStore[Any]):
-    """Newer zarr asks for byte ranges of decoded tiles, which tifffile's store refuses."""
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        whole = await super().get(key, prototype)
-        if whole is None or byte_range is None:
-            return whole
-        return prototype.buffer.from_bytes(whole.to_bytes()[byte_range.start : byte_range.end])
-
-
 def list_series(path: str) -> dict[int, str]:
     """Each image in the file, with a key that is the same from every file of an OME-TIFF set."""
-    with tifffile.TiffFile(path) as file:
+    with open_tiff(path) as file:
         if not file.pages.is_multipage and not file.is_ome:
             return {0: path}
         every: list[Any] = file.series
@@ -95,8 +83,8 @@ def _identity(series: Any) -> str:
 
 
 def describe(path: str, index: int, labels: bool) -> Stored:
-    with tifffile.TiffFile(path) as file:
-        if index >= len(file.series) or _has_lost_pages(file):
+    with open_tiff(path) as file:
+        if index >= len(file.series) or _is_cut_short(file, file.series[index]):
             raise ValueError("the file is damaged or cut short")
         series: Any = file.series[index]
         page = series.keyframe
@@ -109,14 +97,28 @@ def describe(path: str, index: int, labels: bool) -> Stored:
             stored = replace(stored, notes=("The TIFF orientation tag is ignored.",))
         if "S" in series.axes:
             stored = _without_alpha(stored, series.axes.index("S"), page.extrasamples)
-        # ImageJ and OME use a palette only to tint measured values.
-        if labels or (series.kind in ("imagej", "ome") and page.samplesperpixel == 1):
-            return stored
-        return _as_seen(stored, page)
+        return stored if labels or _holds_measurements(series) else _as_seen(stored, page)
+
+
+def _holds_measurements(series: Any) -> bool:
+    """ImageJ and OME only tint their values, and tifffile calls False white in any mask."""
+    is_mask = series.kind == "shaped" and series.dtype == bool
+    return is_mask or (series.kind in ("imagej", "ome") and series.keyframe.samplesperpixel == 1)
+
+
+def _is_cut_short(file: Any, series: Any) -> bool:
+    """tifffile only logs such damage, and returns zeros or a shorter stack."""
+    page = series.keyframe
+    if series.dataoffset is None:
+        return len(page.dataoffsets) < prod(page.chunked) or _has_lost_pages(file)
+    spare = page.parent.filehandle.size - series.dataoffset - series.nbytes
+    # A large ImageJ stack lists only its first page; a page saved from a stack has no others after.
+    is_stack = series.kind != "imagej" and (file.imagej_metadata or {}).get("images", 1) > 1
+    lost_planes = is_stack and not file.pages.is_multipage and spare >= page.nbytes
+    return spare < 0 or lost_planes or _has_lost_pages(file)
 
 
 def _has_lost_pages(file: Any) -> bool:
-    """tifffile only logs a link to a page past the end, and returns a shorter stack."""
     file.filehandle.seek(file.pages.next_page_offset)
     link = file.filehandle.read(file.tiff.offsetsize)
     order: Literal["little", "big"] = "little" if file.byteorder == "<" else "big"
@@ -126,27 +128,16 @@ def _has_lost_pages(file: Any) -> bool:
 def _pixels(path: str, index: int, series: Any) -> tuple[Pixels, Shape | None]:
     page = series.keyframe
     if series.dataoffset is not None and not series.is_multifile:
-        handle = page.parent.filehandle
-        if series.dataoffset + series.nbytes > handle.size:
-            raise ValueError("the file is damaged or cut short")
         dtype = series.dtype.newbyteorder(page.parent.byteorder)
-        return RawPixels(handle.path, series.dataoffset, series.shape, dtype), None
+        return RawPixels(page.parent.filehandle.path, series.dataoffset, series.shape, dtype), None
     if series.kind == "ome" and any(each is None for each in series):
         raise ValueError("some of its planes are missing; keep all its files in one folder")
-    by_page = not page.is_tiled and page.nbytes <= _WHOLE_PAGE_BYTES
-    encoded = _Encoded(path, stamp(path), index, by_page)
-    return encoded, _as_zarr(encoded).chunks
+    if series.nbytes <= _WHOLE_SERIES_BYTES:
+        return _Whole(path, index), series.shape
+    from epitomic.datasets.formats.tiff_zarr import Encoded, chunks_of  # zarr is slow to import
 
-
-# Few, so that holding a whole collection open does not use up the file handles.
-@lru_cache(maxsize=16)
-def _as_zarr(encoded: _Encoded) -> zarr.Array[Any]:
-    with tifffile.TiffFile(encoded.path) as file:
-        mode = "page" if encoded.by_page else None
-        store = file.series[encoded.index].aszarr(level=0, chunkmode=mode)
-    array = zarr.open_array(_WithRanges(store), mode="r")
-    weakref.finalize(array, store.close)
-    return array
+    mode = "page" if not page.is_tiled and page.nbytes <= _WHOLE_PAGE_BYTES else None
+    return Encoded(path, stamp(path), index, mode), chunks_of(series, mode)
 
 
 def _without_alpha(stored: Stored, axis: int, extra: tuple[int, ...]) -> Stored:
@@ -159,6 +150,12 @@ def _without_alpha(stored: Stored, axis: int, extra: tuple[int, ...]) -> Stored:
 def _as_seen(stored: Stored, page: Any) -> Stored:
     """Turn stored values into the colours or greys that they stand for."""
     layout = stored.layout
+    if (
+        page.photometric in _LAB
+        or (page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEG)
+        or (page.photometric == PHOTOMETRIC.PALETTE and page.samplesperpixel > 1)
+    ):
+        raise ValueError(f"its {page.photometric.name} colours are not supported; save it as RGB")
     if page.photometric == PHOTOMETRIC.PALETTE:
         return _with_palette(stored, page.colormap.T)
     if page.photometric == PHOTOMETRIC.MINISWHITE and stored.dtype.kind in "ub":
@@ -173,12 +170,12 @@ def _as_seen(stored: Stored, page: Any) -> Stored:
 def _with_palette(stored: Stored, table: NDArray[np.uint16]) -> Stored:
     # The standard asks for 16-bit entries, but some programs write 8-bit ones.
     table8 = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
-    channels = 1 if (table8 == table8[:, :1]).all() else 3
-    return Stored(
-        _Colors(stored.pixels, table8),
-        (*stored.shape, channels),
-        table8.dtype,
-        stored.chunks and (*stored.chunks, channels),
-        replace(stored.layout.with_new_channels(), rgb=True),
-        stored.notes,
+    channels = 1 if is_grey(table8) else 3
+    return replace(
+        stored,
+        pixels=_Colors(stored.pixels, table8),
+        shape=(*stored.shape, channels),
+        dtype=table8.dtype,
+        chunks=stored.chunks and (*stored.chunks, channels),
+        layout=replace(stored.layout.with_new_channels(), rgb=True),
     )

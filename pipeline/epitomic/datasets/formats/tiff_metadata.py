@@ -1,6 +1,7 @@
 """Axes and pixel sizes from the tags and descriptions of plain, ImageJ and OME TIFF."""
 
 import json
+from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 
@@ -10,17 +11,22 @@ from epitomic.datasets.provenance import KEY
 
 UNIT_SYMBOLS = {
     "angstrom": "Å",
+    "picometer": "pm",
     "nanometer": "nm",
     "micrometer": "µm",
     "millimeter": "mm",
     "centimeter": "cm",
     "meter": "m",
+    "kilometer": "km",
     "inch": "in",
+    "picosecond": "ps",
+    "nanosecond": "ns",
     "microsecond": "µs",
     "millisecond": "ms",
     "second": "s",
     "minute": "min",
     "hour": "h",
+    "day": "d",
 }
 _UNITS = {
     **{name: name for name in UNIT_SYMBOLS},
@@ -39,7 +45,7 @@ def read_layout(file: Any, index: int) -> Layout:
     series = file.series[index]
     letters = _letters(series.axes)
     if series.kind == "ome":
-        image = ElementTree.fromstring(file.ome_metadata).findall("{*}Image")[index]
+        image = _ome_images(file.ome_metadata)[index]
         sizes = _ome_sizes(image.findall("{*}Pixels")[0].attrib)
         if series.keyframe.software == KEY:
             # OME has no letter for frames that are not time, so our record keeps the true ones.
@@ -51,6 +57,11 @@ def read_layout(file: Any, index: int) -> Layout:
         sizes = _tag_sizes(series.keyframe)
     scale, units = zip(*(sizes.get(letter, (1.0, None)) for letter in letters), strict=True)
     return Layout(letters, scale=scale, units=units)
+
+
+@lru_cache(maxsize=1)
+def _ome_images(xml: str) -> list[ElementTree.Element]:
+    return ElementTree.fromstring(xml).findall("{*}Image")
 
 
 def _letters(axes: str) -> str:
@@ -75,6 +86,8 @@ def _ome_sizes(pixels: dict[str, str]) -> _Sizes:
 def _imagej_sizes(page: Any, info: dict[str, Any]) -> _Sizes:
     unit = info.get("unit", "")
     sizes = _plane_sizes(page, _UNITS.get(unit)) if unit else _tag_sizes(page)
+    if "yunit" in info and "Y" in sizes:
+        sizes["Y"] = (sizes["Y"][0], _UNITS.get(info["yunit"]))
     if unit or "spacing" in info:
         sizes["Z"] = (abs(info.get("spacing", 1.0)), _UNITS.get(info.get("zunit", unit)))
     if "finterval" in info:

@@ -1,28 +1,24 @@
 """The images inside a zarr store: series, the fields of a plate, or one of our collections."""
 
 import itertools
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import zarr
 from natsort import natsorted
 
 from epitomic.datasets.provenance import KEY, Json
-from epitomic.datasets.refs import Plate, check_relative
-
-
-@dataclass(frozen=True)
-class Member:
-    path: str
-    plate: Plate | None = None
-    acquisition: int | None = None
+from epitomic.datasets.refs import Member, Plate, check_relative, is_url
 
 
 def open_node(location: str, path: str = "") -> Any:
     """Open a group or an array, unless it is a result of ours that is still being written."""
     try:
-        node = zarr.open(location, path=path, mode="r")
+        # zarr would take text with :: in it for a chain of URLs.
+        node = zarr.open(location if is_url(location) else Path(location), path=path, mode="r")
     except FileNotFoundError:
         raise ValueError("no zarr array or group is there") from None
     record: Any = node.attrs.get(KEY)
@@ -51,7 +47,19 @@ def list_members(node: Any) -> list[Member]:
     if KEY in ome:
         images = [Member(check_relative(path)) for path in ome[KEY]["images"]]
         return images + _under(node, ome[KEY]["plates"])
-    return _under(node, natsorted(node.keys()))
+    names = [name for name, member in node.members() if not _is_coordinate(name, member)]
+    return _under(node, natsorted(names))
+
+
+def dimension_names(array: Any) -> list[str]:
+    """As zarr 3 or xarray records them."""
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    return [str(name) for name in names or ()]
+
+
+def _is_coordinate(name: str, node: Any) -> bool:
+    """xarray keeps the ticks of each axis beside the data."""
+    return isinstance(node, zarr.Array) and (not node.ndim or dimension_names(node) == [name])
 
 
 def _under(group: Any, paths: list[str]) -> list[Member]:
@@ -73,6 +81,8 @@ def _fields(group: Any, metadata: Json) -> Iterator[Member]:
         tuple(column["name"] for column in metadata["columns"]),
         tuple(each["id"] for each in metadata.get("acquisitions") or ()),
     )
+    if odd := [name for name in plate.rows + plate.columns if not re.fullmatch(r"[\w-]+", name)]:
+        raise ValueError(f"its row or column {odd[0]!r} is not named by letters and digits")
     for well in natsorted(check_relative(well["path"]) for well in metadata["wells"]):
         try:
             images = ome_attributes(group[well])["well"]["images"]

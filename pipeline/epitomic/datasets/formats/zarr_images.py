@@ -9,7 +9,12 @@ import numpy as np
 import zarr
 
 from epitomic.datasets.formats.stored import UNKNOWN, Stored
-from epitomic.datasets.formats.zarr_groups import list_members, ome_attributes, open_node
+from epitomic.datasets.formats.zarr_groups import (
+    dimension_names,
+    list_members,
+    ome_attributes,
+    open_node,
+)
 from epitomic.datasets.layout import Layout, Region
 from epitomic.datasets.provenance import KEY, Json
 from epitomic.datasets.refs import check_relative
@@ -25,8 +30,8 @@ class _Reopened:
     path: str
 
     @cached_property
-    def array(self) -> zarr.Array[Any]:
-        return zarr.open_array(self.location, path=self.path, mode="r")
+    def array(self) -> Any:
+        return open_node(self.location, self.path)
 
     def __getitem__(self, region: Region) -> Any:
         return self.array[region]
@@ -59,8 +64,7 @@ def _stored(location: str, array: Any, layout: Layout) -> Stored:
 
 
 def _plain_letters(array: Any) -> str:
-    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-    letters = "".join(_LETTERS.get(str(name).lower(), UNKNOWN) for name in names or ())
+    letters = "".join(_LETTERS.get(name.lower(), UNKNOWN) for name in dimension_names(array))
     return letters if "X" in letters else ("YX".rjust(array.ndim, UNKNOWN))[-array.ndim :]
 
 
@@ -74,7 +78,10 @@ def _label_group(group: Any, wanted: bool | str) -> Any:
 
 def _ome_layout(ome: Json, record: Any) -> Layout:
     multiscale = ome["multiscales"][0]
-    axes = multiscale["axes"]
+    axes = multiscale.get("axes")
+    if not axes or not isinstance(axes[0], dict):
+        version = ome.get("version") or multiscale.get("version", "of an unknown version")
+        raise ValueError(f"it is OME-Zarr {version}; convert it to 0.4 or 0.5")
     scale, translation = _placement(multiscale)
     colors = ome.get("image-label", {}).get("colors", ())
     tints = [str(each.get("color")).upper() for each in ome.get("omero", {}).get("channels", ())]
@@ -108,6 +115,8 @@ def _placement(multiscale: Json) -> tuple[tuple[float, ...], tuple[float, ...]]:
     scale, translation = np.ones(len(multiscale["axes"])), np.zeros(len(multiscale["axes"]))
     for owner in (multiscale["datasets"][0], multiscale):
         for step in owner.get("coordinateTransformations") or ():
+            if step["type"] != "identity" and not {"scale", "translation"} & set(step):
+                raise ValueError(f"its {step['type']} transform is not a list of numbers")
             scale = scale * step.get("scale", 1)
             translation = translation * step.get("scale", 1) + step.get("translation", 0)
     return tuple(scale.tolist()), tuple(translation.tolist())
