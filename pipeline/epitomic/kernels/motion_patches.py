@@ -4,12 +4,26 @@ A displacement costs the log of the patch's robust misfit, plus a charge for dif
 neighbours' that levels off, so that motion may jump at an object's edge.
 """
 
-from math import log, sqrt
+from math import inf, log, sqrt
 from typing import NamedTuple
+
+from numpy import float32
 
 from epitomic.kernels.arrays import LANES, Array, Triple
 from epitomic.kernels.jit import kernel, step
-from epitomic.kernels.simd import Vector, at, exp2, fma, load, maximum, minimum, splat, store, total
+from epitomic.kernels.simd import (
+    Vector,
+    at,
+    exp2,
+    fma,
+    load,
+    maximum,
+    minimum,
+    put,
+    splat,
+    store,
+    total,
+)
 
 SIDE = 8  # of a patch; with an even number of features, its rows are whole vectors
 MARGIN = SIDE + 2  # of NaN around a frame, along each axis that is longer than one pixel
@@ -20,6 +34,7 @@ _UNSEEN_WEIGHT = 0.05
 _SMOOTHNESS = 0.3  # nats for each neighbour that moves quite differently
 _STIFFNESS = 0.25
 _FAR = 0.004  # nats for each pixel of a proposed displacement
+_DEAF = float32(0.01)  # the vote of a patch that does not suit a pixel at all
 
 Shift = tuple[float, float, float]
 
@@ -144,15 +159,15 @@ def choose_partners(pair: Pair, places: Array, runs: Array, proposals: Array) ->
 @step
 def _adopt(pair: Pair, shifts: Array, proposals: Array, patch: int) -> None:
     """Take the proposal or a neighbour's displacement, if that costs less."""
-    best, count = _shift(shifts, patch), pair.neighbours.shape[1]
-    least = 1e9
-    for i in range(count + 2):
-        other = pair.neighbours[patch, i - 2] if i > 1 else patch
-        shift = _shift(proposals if i == 1 else shifts, other)
-        if i == 0 or _distance(shift, best) > 0.5:
-            cost = _cost(pair, shifts, patch, shift)
-            if cost < least:
-                best, least = shift, cost
+    best, least = _shift(shifts, patch), inf  # its own is scored only if it has a rival
+    for i in range(pair.neighbours.shape[1] + 1):
+        shift = _shift(shifts, pair.neighbours[patch, i - 1]) if i else _shift(proposals, patch)
+        if _distance(shift, best) > 0.5:
+            for tried in (best, shift):
+                if least == inf or tried != best:
+                    cost = _cost(pair, shifts, patch, tried)
+                    if cost < least:
+                        best, least = tried, cost
     _set(shifts, patch, best)
 
 
@@ -222,24 +237,25 @@ def improve(pair: Pair, shifts: Array, proposals: Array, sweeps: int) -> None:
 
 @kernel
 def vote(pair: Pair, shifts: Array, taper: Array, votes: Array, agreed: Array) -> None:
-    """Add each patch's weighted shift, and the weight, to the (pixel, 4) votes of its pixels.
+    """Add each patch's weighted shift, and the weight, to the (4, pixel) votes of its pixels.
 
     A pixel listens to the patches whose shift suits it. `agreed` is scratch space for one vector.
     """
-    features = len(pair.reference) // len(votes)
+    features = len(pair.reference) // votes.shape[1]
     per_row = LANES // features
     for patch in range(len(shifts)):
         here, shift = _locate(pair, patch, (0.0, 0.0, 0.0))[0], _shift(shifts, patch)
         there, part = _locate(pair, patch, shift)
+        ballot = shifts[patch, 0], shifts[patch, 1], shifts[patch, 2], float32(1)
         for i in range(len(pair.rows)):
             index = here + at(pair.rows, i)
             store(agreed, 0, _agreement(_error(pair, index, there + at(pair.rows, i), part)))
             first = index // features
             for j in range(per_row):
-                weight = 1.0
+                weight = float32(1)
                 for k in range(j * features, (j + 1) * features):
                     weight *= at(agreed, k)
-                weight = ((weight * weight) ** 2 + 0.01) * at(taper, i * per_row + j)
-                for axis in range(3):
-                    votes[first + j, axis] += weight * shifts[patch, axis]
-                votes[first + j, 3] += weight
+                weight = (weight * weight * (weight * weight) + _DEAF) * at(taper, i * per_row + j)
+                for axis in range(4):
+                    index = axis * votes.shape[1] + first + j
+                    put(votes, index, at(votes, index) + weight * ballot[axis])

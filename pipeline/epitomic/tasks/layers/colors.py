@@ -6,6 +6,7 @@ An epitome's variances are diagonal, which suits red, green and blue badly.
 import numpy as np
 
 from epitomic.kernels.arrays import Array
+from epitomic.model.components import main_components
 from epitomic.model.densities import Gaussian
 
 _MOST_CHANNELS = 4
@@ -22,21 +23,22 @@ def fit_colors(values: Array) -> Array:
     pixels = pixels[np.random.default_rng(0).integers(len(pixels), size=_SAMPLED)]
     units = Gaussian().fit(pixels)
     standard = ((pixels - units.centre) / units.spread).clip(-_FARTHEST, _FARTHEST)
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(standard.T)) + 1e-12)
-    kept = np.flatnonzero(variances > _NEGLIGIBLE * variances[-1])[::-1][:_MOST_CHANNELS]
-    gains = (variances[kept] + _DAMPING * variances[-1]) ** -0.25
+    variances, axes = (each[..., :_MOST_CHANNELS] for each in main_components(standard))
+    kept = np.flatnonzero(variances >= _NEGLIGIBLE * variances[0])
+    variances = variances + 1e-12
+    gains = (variances[kept] + _DAMPING * variances[0]) ** -0.25
     gains /= np.sqrt(max((variances[kept] * gains**2).sum(), _DAMPING))
-    matrix = axes[:, kept] * np.where(axes[:, kept].sum(0) < 0, -gains, gains)
-    matrix /= units.spread[:, None]
+    matrix = axes[:, kept] * gains / units.spread[:, None]
     return np.vstack([matrix, -units.centre @ matrix])
 
 
 def in_colors(values: Array, colors: Array | None) -> Array:
-    """Return (y, x, channel) pixels as a model's epitomes describe them."""
+    """Return (..., channel) pixels as a model's epitomes describe them."""
     if colors is None:
         return values
-    mapped = values.reshape(-1, len(colors) - 1) @ colors[:-1] + colors[-1]
-    return np.asarray(mapped.clip(-_FARTHEST, _FARTHEST), np.float32).reshape(*values.shape[:2], -1)
+    mapped = (values.reshape(-1, len(colors) - 1) @ colors[:-1]).reshape(*values.shape[:-1], -1)
+    mapped += np.tile(colors[-1], (values.shape[-2], 1))  # a whole row at a time is faster
+    return np.asarray(mapped.clip(-_FARTHEST, _FARTHEST, out=mapped), np.float32)
 
 
 def from_colors(mean: Array, variance: Array, colors: Array) -> tuple[Array, Array]:

@@ -1,13 +1,15 @@
 """Placing and softening a mask's boundary, from the colours on either side of it."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from epitomic.kernels.arrays import Array
+from epitomic.model.resampling import enlarged, shrunk
 from epitomic.tasks.layers.cut import cut, usual_contrast
-from epitomic.tasks.layers.grids import decided
+from epitomic.tasks.layers.grids import decided, shrunk_strokes
 
 REACH = 40  # pixels farther than this from each other have no say in each other's alpha
 
@@ -121,6 +123,16 @@ class Edge:
             (band[0] // cell, band[1] // cell),
         )
         return [Guess(mean[side][at], variance[side][at]) for side in (1, 0)]
+
+
+def crisp(alpha: Array, by: int, image: Array, strokes: Array) -> Array:
+    """Return an alpha that was enlarged `by` times, with its boundary placed at each halving."""
+    while by > 1:
+        by = ceil(by / 2)
+        prior = shrunk(alpha, by)
+        mask = Edge(shrunk(image, by), prior > 0.5).sharpened(prior, shrunk_strokes(strokes, by))
+        alpha = enlarged(mask, by, alpha.shape)
+    return Edge(image, alpha > 0.5).softened()[0]
 
 
 def snapped(alpha: Array) -> Array:

@@ -1,18 +1,21 @@
 """Both layers whole: what the other hides is filled in, and together they give the image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
 
 from epitomic.kernels.arrays import Array
 from epitomic.model.resampling import enlarged
 from epitomic.tasks.inpainting.inpaint import inpaint
+from epitomic.tasks.inpainting.pyramid import smoothly_filled
 from epitomic.tasks.layers.edges import Guess
-from epitomic.tasks.layers.grids import without_gaps
+from epitomic.tasks.layers.grids import box_around, grown
 from epitomic.tasks.layers.inference import explaining
 from epitomic.tasks.layers.overview import Overview
+
+Fill = Callable[[Array], Array]  # gives the NaN of a (y, x, channel) image values
 
 MOST_FILLED = 600_000  # pixels; a larger image's hidden parts are filled at a smaller scale
 _FEWEST_SEEN = 256
@@ -31,35 +34,56 @@ class Fills:
     @classmethod
     def of(cls, overview: Overview, alpha: Array) -> Self:
         values = overview.values
-        return cls(_filled(values, alpha), _filled(values, 1 - alpha), overview.shrink)
+        return cls(
+            *(whole(values, share, predicted) for share in (alpha, 1 - alpha)), overview.shrink
+        )
 
     def layers(self, values: Array, alpha: Array, origin: tuple[int, ...]) -> tuple[Array, Array]:
         """Return the layers of a part of the image that are nearest the fills and compose to it."""
         front, back = (
             enlarged(each, self.shrink, alpha.shape, origin) for each in (self.front, self.back)
         )
-        alpha = alpha[..., None].astype(np.float64)
-        values = np.where(np.isnan(values), alpha * front + (1 - alpha) * back, values)
-        front, back = explaining(values, alpha, Guess(front, 1.0), Guess(back, _BACK_VARIANCE), 0.0)
-        return np.where(alpha == 1, values, front), np.where(alpha == 0, values, back)
+        return composing(values, alpha, front, back, _BACK_VARIANCE)
 
 
-def _filled(values: Array, share: Array) -> Array:
-    """Fill from a layer's pure pixels: even those beside a soft edge carry a trace of the other."""
+def composing(
+    values: Array, alpha: Array, front: Array, back: Array, back_variance: float
+) -> tuple[Array, Array]:
+    """Return the layers that are nearest two guesses and compose to an image, where it is known."""
+    there = ~np.isnan(values[..., 0])
+    soft = np.nonzero(there & (alpha > 0) & (alpha < 1))
+    guesses = Guess(front[soft], 1.0), Guess(back[soft], back_variance)
+    front, back = front.astype(np.float32), back.astype(np.float32)
+    for layer, pure in ((front, alpha == 1), (back, alpha == 0)):
+        np.copyto(layer, values, where=(there & pure)[..., None])
+    share = alpha[soft][:, None].astype(np.float64)
+    front[soft], back[soft] = explaining(values[soft], share, *guesses, 0.0)
+    return front, back
+
+
+def whole(values: Array, share: Array, fill: Fill) -> Array:
+    """Continue a layer from its pure pixels: even those beside a soft edge show the other."""
     there, soft = ~np.isnan(values[..., 0]), (share > 0) & (share < 1)
-    for seen in (there & (share == 1) & ~ndimage.binary_dilation(soft), there & (share > 0.5)):
+    for seen in (there & (share == 1) & ~grown(soft, 1), there & (share > 0.5)):
         if seen.sum() >= _FEWEST_SEEN:
-            return _continued(values, seen)
-    return without_gaps(np.where(seen[..., None], values, np.nan) if seen.any() else values)
+            return _continued(values, seen, fill)
+    return _continued(values, seen, smoothed) if seen.any() else smoothed(values)
 
 
-def _continued(values: Array, seen: Array) -> Array:
-    """Predict a box around what is seen. Farther out, fade to the mean: nothing more is known."""
-    (tight,) = ndimage.find_objects(seen.astype(np.uint8))
-    box = tuple(slice(max(0, part.start - _MARGIN), part.stop + _MARGIN) for part in tight)
-    filled = inpaint(values[box], ~seen[box], channel_axis=-1)
-    rest = [
-        (part.start, max(0, size - part.stop)) for part, size in zip(box, seen.shape, strict=True)
-    ]
-    mean = values[seen].mean(0)
+def predicted(values: Array) -> Array:
+    """A `Fill` by an epitome of what is there."""
+    return np.asarray(inpaint(values, channel_axis=-1))
+
+
+def smoothed(values: Array) -> Array:
+    """A `Fill` that is quick."""
+    return np.asarray(smoothly_filled(values[None])[0])
+
+
+def _continued(values: Array, seen: Array, fill: Fill) -> Array:
+    """Fill a box around what is seen. Farther out, fade to the mean: nothing more is known."""
+    box = box_around(seen, _MARGIN)
+    filled = fill(np.where(seen[box][..., None], values[box], np.nan))
+    mean = values[box][seen[box]].mean(0)
+    rest = [(part.start, size - part.stop) for part, size in zip(box, seen.shape, strict=True)]
     return np.asarray(mean + np.pad(filled - mean, [*rest, (0, 0)], "linear_ramp"))

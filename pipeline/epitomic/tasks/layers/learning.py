@@ -8,6 +8,7 @@ import numpy as np
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.blas import one_blas_thread
 from epitomic.model.source import ArrayLike, Source, open_sources, padded, require_alike, with_marks
+from epitomic.tasks.layers.grids import spread_over
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.options import LayerOptions, Variant
 from epitomic.tasks.layers.overview import Overview
@@ -77,15 +78,12 @@ def _stroked(sources: Sequence[Source]) -> Iterator[Frame]:
 
 
 def _evenly_spaced(sources: Sequence[Source]) -> list[Frame]:
-    def some(count: int) -> Array:
-        return np.linspace(0, count - 1, min(count, _MOST_IMAGES)).astype(int)
-
     frames = [
-        (source, tuple(map(int, np.unravel_index(number, source.frames))))
-        for source in (sources[index] for index in some(len(sources)))
-        for number in some(int(np.prod(source.frames)))
+        (sources[index], frame)
+        for (index,) in spread_over([len(sources)], _MOST_IMAGES)
+        for frame in spread_over(sources[index].frames, _MOST_IMAGES)
     ]
-    return [frames[index] for index in some(len(frames))]
+    return [frames[index] for (index,) in spread_over([len(frames)], _MOST_IMAGES)]
 
 
 def _side_by_side(images: Sequence[Array]) -> Array:

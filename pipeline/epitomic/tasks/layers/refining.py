@@ -9,14 +9,14 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
+from epitomic.model.gaps import filled_from_nearest
 from epitomic.model.learn import learn
 from epitomic.progress import report
 from epitomic.tasks.layers.edges import Edge, snapped
-from epitomic.tasks.layers.grids import near_boundary, without_gaps
+from epitomic.tasks.layers.grids import grown, near_boundary
 from epitomic.tasks.layers.hidden_image import HiddenImage
 from epitomic.tasks.layers.inference import Inference, explaining
 from epitomic.tasks.layers.options import Variant
@@ -48,10 +48,10 @@ class Refinement:
         least = max(max(each.patch_size) for each in epitomes)
         period = _LAYER_STRIDE * _SHAPE_STRIDE  # so that both grids of patches reach the far side
         margins = [(0, max(least - size, (least - size) % period)) for size in alpha.shape]
-        image = np.pad(without_gaps(image), [*margins, (0, 0)], "edge")
+        image = np.pad(filled_from_nearest(image), [*margins, (0, 0)], "edge")
         alpha = np.pad(alpha, margins, "edge")
-        edge = ndimage.maximum_filter((alpha > 0) & (alpha < 1) | near_boundary(alpha > 0.5, 1), 5)
-        firsts = _first_layers(image, alpha, np.nonzero(ndimage.maximum_filter(edge, 3)))
+        edge = grown((alpha > 0) & (alpha < 1) | near_boundary(alpha > 0.5, 1), 2)
+        firsts = _first_layers(image, alpha, np.nonzero(grown(edge, 1)))
         layers = zip(firsts, appearances, (alpha > 0, alpha < 1), strict=True)
         front, back = (
             _hidden(values, epitome, needed, _LAYER_STRIDE, _LAYER_WEIGHT, _LAYER_FLOOR)

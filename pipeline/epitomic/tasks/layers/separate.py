@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,7 @@ from epitomic.model.fitting import sources_for
 from epitomic.model.source import ArrayLike, Source, is_collection, open_sources, with_marks
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.options import LayerOptions, Variant
-from epitomic.tasks.layers.task import ALPHA, LAYERS, LayersTask
-
-_PAIR = itemgetter("front", "back")
+from epitomic.tasks.layers.task import ALPHA, LAYERS, LayersTask, Prepared
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +27,7 @@ class Layers:
         The front's opacity, from 0 to 1: float32, of the image's shape without channels.
     layers
         The `front` and the `back`, with what is hidden filled in: float32, of the image's shape
-        and units. Filling takes longest, so a still image's are made when first asked for.
+        and units. Filling takes longest, so they are made when first asked for.
     model
         The epitomes, which can be saved and applied to other images.
     bound
@@ -110,28 +107,22 @@ def separate_layers(
     """
     sources = sources_for(model, image, channel_axis, spatial_ndim, kind="layers", optional=True)
     earlier = None if init is None else open_sources(init, None, None, 2)
-    task = LayersTask(model, variant, n_iter, rng, earlier)
-    found = [_separate(task, each, callback) for each in with_marks(sources, scribbles)]
+    task = LayersTask(model, variant, n_iter, rng, earlier, callback).but(outputs=ALPHA)
+    found = [_separate(task, each) for each in with_marks(sources, scribbles)]
     return found if is_collection(image) else found[0]
 
 
-def _separate(task: LayersTask, source: Source, show: Callable[[Array], object] | None) -> Layers:
-    plan = Plan.of(task, source)
-    if not isinstance(plan.task, LayersTask):
-        plan = plan.prepared(source)
-        made = execute(plan, source)
-        return Layers(made["alpha"], plan.state.model, (), plan.state.note, partial(_PAIR, made))
+def _separate(task: LayersTask, source: Source) -> Layers:
     source = replace(source, array=_kept(source.array), marks=_kept(source.marks))
-    state = plan.task.sketched(source, show)
-    plan = replace(plan, state=state)
-    alpha = execute(replace(plan, task=plan.task.but(outputs=ALPHA)), source)["alpha"]
-    bound = state.sketch.bound if state.sketch else ()
-    return Layers(alpha, state.model, bound, state.note, partial(_layers, task, plan))
+    plan = Plan.of(task, source).prepared(source)
+    state, alpha = plan.state, execute(plan, source)["alpha"]
+    return Layers(alpha, state.model, state.bound, state.note, partial(_layers, plan, source))
 
 
-def _layers(task: LayersTask, plan: Plan) -> Sequence[ArrayLike]:
-    filled = replace(plan, task=plan.task.but(outputs=LAYERS), state=task.filled(plan.state))
-    return tuple(_PAIR(execute(filled, plan.state.source)))
+def _layers(plan: Plan, source: Source) -> Sequence[ArrayLike]:
+    state = plan.state.filled() if isinstance(plan.state, Prepared) else plan.state
+    made = execute(replace(plan, task=plan.task.but(outputs=LAYERS), state=state), source)
+    return made["front"], made["back"]
 
 
 def _reversed(found: Layers) -> Sequence[ArrayLike]:

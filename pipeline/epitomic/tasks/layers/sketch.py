@@ -9,10 +9,10 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.checks import generator
+from epitomic.model.gaps import filled_from_nearest
 from epitomic.model.resampling import enlarged, shrunk
 from epitomic.tasks.layers.colors import fit_colors, in_colors
-from epitomic.tasks.layers.edges import Edge, snapped
-from epitomic.tasks.layers.grids import shrunk_strokes, without_gaps
+from epitomic.tasks.layers.edges import Edge, crisp, snapped
 from epitomic.tasks.layers.model import LayerModel
 from epitomic.tasks.layers.options import Variant
 from epitomic.tasks.layers.overview import Overview
@@ -41,17 +41,9 @@ class Sketch:
         by = self.shrink / part.shrink
         alpha = enlarged(self.alpha, by, part.strokes.shape, origin)
         if by > 1 and self.blur < _RESOLVED and alpha.min() < 0.5 < alpha.max():
-            image = without_gaps(in_colors(part.values, self.model.colors))
-            alpha = Edge(image, _sharpened(alpha, ceil(by), image, part.strokes)).softened()[0]
+            image = filled_from_nearest(in_colors(part.values, self.model.colors))
+            alpha = crisp(alpha, ceil(by), image, part.strokes)
         return np.where(part.strokes == 0, snapped(alpha), part.strokes > 0)
-
-
-def _sharpened(alpha: Array, by: int, image: Array, strokes: Array) -> Array:
-    """Return a mask for an alpha that is enlarged from cells `by` pixels wide."""
-    by = ceil(by / 2)
-    prior = shrunk(alpha, by)
-    mask = Edge(shrunk(image, by), prior > 0.5).sharpened(prior, shrunk_strokes(strokes, by))
-    return mask if by == 1 else _sharpened(enlarged(mask, by, alpha.shape), by, image, strokes)
 
 
 @dataclass(frozen=True)
@@ -100,7 +92,7 @@ class Sketcher:
 
 def _softened(image: Array, split: Split, strokes: Array) -> tuple[Array, float]:
     """Patches blur an edge of colour by a pixel, so single pixels place it."""
-    image, mask = without_gaps(image), split.mask
+    image, mask = filled_from_nearest(image), split.mask
     if split.guide.follows_edges:
         mask = Edge(image, mask).sharpened(shrunk(mask, 1) * 0.5 + 0.25, strokes)
     return Edge(image, mask).softened()

@@ -9,7 +9,6 @@ import numpy as np
 from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
-from epitomic.kernels.blas import one_blas_thread
 from epitomic.model.axes import by
 from epitomic.model.checks import count, require_choice
 from epitomic.model.resampling import shrunk
@@ -45,6 +44,17 @@ class Prepared:
     def note(self) -> str:
         return self.sketch.note if self.sketch else ""
 
+    @property
+    def bound(self) -> tuple[float, ...]:
+        return self.sketch.bound if self.sketch else ()
+
+    def filled(self) -> "Prepared":
+        """Prepare for the layers as well as the alpha."""
+        if not self.sketch:
+            return self
+        overview = Overview.read(self.source, shrink_to(self.source.space, MOST_FILLED))
+        return replace(self, fills=Fills.of(overview, self.sketch.alpha_of(overview)))
+
 
 class LayersTask(Task):
     activity = "Separating layers"
@@ -56,10 +66,11 @@ class LayersTask(Task):
         n_iter: int = LayerOptions.n_iter,
         rng: int = LayerOptions.rng,
         init: Sequence[Source] | None = None,
+        show: Callable[[Array], object] | None = None,
     ) -> None:
         if init and (model or init[1:]):
             raise InputError("init must be one alpha, and takes the place of a model.")
-        self._init = init[0] if init else None
+        self._init, self._show = init[0] if init else None, show
         self._model, self._sketcher = model, sketcher_for(variant, n_iter, rng)
         self.outputs: Mapping[str, Output] = ALPHA | LAYERS
 
@@ -77,17 +88,11 @@ class LayersTask(Task):
         if is_video:
             from epitomic.tasks.motion.video_layers import VideoLayersTask  # it builds on layers
 
-            given = self._sketcher
-            video = VideoLayersTask(None, variant=given.variant, n_iter=given.n_iter, rng=given.rng)
-            return video.fit(source)
+            return VideoLayersTask(self._sketcher, self.outputs).fit(source)
         halo = _HALO * shrink_for(source, stroked=True) + REACH
         return self.but(reach=Reach.around(halo, 2, tile=(_TILE, _TILE)))
 
     def prepare(self, source: Source) -> Prepared:
-        return self.filled(self.sketched(source))
-
-    def sketched(self, source: Source, show: Callable[[Array], object] | None = None) -> Prepared:
-        """Prepare for the alpha alone."""
         if self._model:
             return Prepared(source, self._model)
         stroked = source.marks is not None and self._init is None
@@ -95,17 +100,10 @@ class LayersTask(Task):
         if stroked and not overview.strokes.any():
             overview = Overview.read(source, shrink_for(source, stroked=False))
         earlier = _mask_of(self._init, overview.shrink) if self._init else None
-        sketcher = replace(self._sketcher, show=show) if show else self._sketcher
-        with one_blas_thread:
-            sketch = sketcher.learn(overview, earlier)
-        return Prepared(source, sketch.model, sketch)
-
-    def filled(self, state: Prepared) -> Prepared:
-        """Prepare for the layers too."""
-        if not state.sketch:
-            return state
-        overview = Overview.read(state.source, shrink_to(state.source.space, MOST_FILLED))
-        return replace(state, fills=Fills.of(overview, state.sketch.alpha_of(overview)))
+        sketcher = replace(self._sketcher, show=self._show) if self._show else self._sketcher
+        sketch = sketcher.learn(overview, earlier)
+        state = Prepared(source, sketch.model, sketch)
+        return state.filled() if "front" in self.outputs else state
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
         state: Prepared = tile.state

@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.kernels.arrays import Array
 from epitomic.model.source import Source, region_at
-from epitomic.tasks.motion.camera import Camera, enlarging, projected
-from epitomic.tasks.motion.clip import Masks
-from epitomic.tasks.motion.frames import grown, sampled
-from epitomic.tasks.motion.plate import median_of_seen
+from epitomic.tasks.layers.grids import grown
+from epitomic.tasks.motion.camera import Camera
+from epitomic.tasks.motion.frames import corner_of, median_of_seen, sampled
+from epitomic.tasks.motion.homographies import enlarging, projected
+from epitomic.tasks.motion.packed import Packed
 
-_REACH = 512  # frames to each side
+_GAPS = np.unique(np.geomspace(1, 512, 18).round().astype(int))  # to the frames that are asked
 _VIEWS = 3  # of each pixel; their median drops what a mask has missed
 _CLEARANCE = 3  # pixels of the mask around an object, which hold its blur
 _WORTH_READING = 0.01  # of the pixels that want a view
-_RING = 2048  # pixels around the hole, on which the lighting is compared
+_RING = 512  # pixels around the hole, on which the lighting is compared
 
 
 @dataclass(frozen=True)
@@ -26,65 +28,77 @@ class Scenery:
     source: Source
     series: tuple[int, ...]
     camera: Camera
-    masks: Masks
-    factors: Triple
+    masks: Packed
+    covered: Packed  # the masks with their clearance
+    shrink: int  # of the masks and the camera's pixels
 
-    def behind(self, time: int, frame: Array, hole: Array, earlier: Array | None) -> Array:
-        """Return a frame with its hole filled, or NaN where nothing shows what is there.
+    @classmethod
+    def of(
+        cls, source: Source, series: tuple[int, ...], camera: Camera, masks: Packed, shrink: int
+    ) -> Self:
+        covered = Packed(masks.shape)
+        for time in masks.times:
+            covered[time] = grown(masks[time], _CLEARANCE)
+        return cls(source, series, camera, masks, covered, shrink)
 
-        The last resort is the `earlier` frame's whole background, so that guesses do not flicker.
-        """
-        back, step = frame.copy(), enlarging(self.camera.steps[time], self.factors)
+    def behind(self, time: int, frame: Array, hole: Array) -> Array:
+        """Return a (y, x, channel) frame with its hole filled, or NaN where no other shows it."""
+        back = frame.copy()
         if hole.any():
             back[hole] = self._seen_elsewhere(time, frame, hole)
-        unseen = np.isnan(back[..., 0])
-        if earlier is not None and np.isfinite(step).all():
-            back[unseen] = sampled(earlier, projected(step, np.argwhere(unseen)), np.nan)
         return back
 
+    def take_over(self, time: int, earlier: Array, back: Array) -> None:
+        """Fill what a frame's back lacks from the back of the frame before."""
+        step, unseen = self._enlarged(self.camera.steps[time]), np.isnan(back[..., 0])
+        if unseen.any() and np.isfinite(step).all():
+            back[unseen] = sampled(earlier[None], projected(step, _points(unseen)), nearest=False)
+
+    def _enlarged(self, poses: Array) -> Array:
+        return enlarging(poses, (1, self.shrink, self.shrink))
+
     def _seen_elsewhere(self, time: int, frame: Array, hole: Array) -> Array:
-        points, ring = np.argwhere(hole), np.argwhere(grown(hole, 12) & ~grown(hole, 4))
+        points, ring = _points(hole), _points(grown(hole, 12) & ~grown(hole, 4))
         ring = ring[:: len(ring) // _RING + 1]
-        views = np.full((_VIEWS, len(points), frame.shape[3]), np.nan, np.float32)
-        count, around = np.zeros(len(points), int), frame[tuple(ring.T)]
+        around = frame[tuple(ring.T[1:].astype(int))]
+        views = np.full((_VIEWS, len(points), frame.shape[2]), np.nan, np.float32)
+        count, wanting = np.zeros(len(points), int), np.arange(len(points))
         for other, pose in self._others(time):
-            wanting = np.flatnonzero(count < _VIEWS)
-            if not len(wanting):
-                break
-            there, shown = self._shown(other, pose, np.concatenate([points[wanting], ring]))
-            gained = shown[: len(wanting)]
-            if gained.mean() < _WORTH_READING and count[wanting[gained]].all():
+            there = projected(pose, np.concatenate([points.take(wanting, 0), ring]))
+            shown = np.flatnonzero(self._shows(other, there))
+            gained = wanting[shown[shown < len(wanting)]]
+            if len(gained) < _WORTH_READING * len(wanting) and count[gained].all():
                 continue
-            seen = np.full((len(there), frame.shape[3]), np.nan, np.float32)
-            seen[shown] = self._read(other, there[shown])
-            seen, beside = seen[: len(wanting)], seen[len(wanting) :]
-            got = ~np.isnan(seen[:, 0])
-            views[count[wanting[got]], wanting[got]] = seen[got] + _offset(beside, around)
-            count[wanting[got]] += 1
+            seen, beside = np.split(self._read(other, there.take(shown, 0)), [len(gained)])
+            offset = _offset(beside, around[shown[len(gained) :] - len(wanting)])
+            views[count[gained], gained] = seen + offset
+            count[gained] += ~np.isnan(seen[:, 0])
+            if not len(wanting := wanting[count[wanting] < _VIEWS]):
+                break
         return median_of_seen(views)
 
     def _others(self, time: int) -> Iterator[tuple[int, Array]]:
-        """Yield frames ever farther away in ever larger steps, and last the farthest."""
-        poses, gaps = self.camera.around(time, _REACH), [1]
-        while gaps[-1] < _REACH:
-            gaps.append(gaps[-1] + 1 + gaps[-1] // 3)
-        others = [time + sign * gap for gap in gaps for sign in (-1, 1)]
-        for other in dict.fromkeys([*others, min(poses), max(poses)]):
-            if other in poses and other != time:
-                yield other, enlarging(poses[other], self.factors)
+        """Yield frames ever farther away in ever larger steps, up to the ends of the shot."""
+        times, poses = self.camera.around(time, _GAPS[-1])
+        others = (time + np.outer(_GAPS, (-1, 1))).clip(times[0], times[-1])
+        asked = [other for other in dict.fromkeys(others.ravel().tolist()) if other != time]
+        return zip(asked, self._enlarged(poses[np.array(asked, int) - times[0]]), strict=True)
 
-    def _shown(self, time: int, pose: Array, points: Array) -> tuple[Array, Array]:
-        """Return where points lie in another frame, and whether its background is seen there."""
-        there = projected(pose, points.astype(np.float32))
-        inside = ((there >= 0) & (there <= np.subtract(triple(self.source.space), 1))).all(1)
-        covered = grown(self.masks[time], _CLEARANCE)[..., None]
-        small = (there + 0.5) / np.array(self.factors, np.float32) - 0.5
-        return there, inside & (sampled(covered, small)[:, 0] == 0)
+    def _shows(self, time: int, points: Array) -> Array:
+        """Return whether a frame shows its background at some places."""
+        (height, width), y, x = self.source.space, points[:, 1], points[:, 2]
+        inside = (y >= 0) & (y <= height - 1) & (x >= 0) & (x <= width - 1)
+        y, x = (((each + 0.5) * inside / self.shrink).astype(np.intp) for each in (y, x))
+        return np.asarray(inside & ~self.covered[time].take(y * self.covered.shape[2] + x))
 
     def _read(self, time: int, points: Array) -> Array:
-        low, high = points.min(0).astype(int), points.max(0).astype(int) + 2
-        frame = region_at((time, *self.series))
-        return sampled(self.source.read((*frame, *map(slice, low[1:], high[1:]))), points - low)
+        box = [slice(int(each.min()), int(each.max()) + 2) for each in points.T[1:]]
+        values = self.source.read((*region_at((time, *self.series)), *box))
+        return sampled(values, points - corner_of((slice(0, 1), *box)))
+
+
+def _points(mask: Array) -> Array:
+    return np.argwhere(mask[None]).astype(np.float32, order="C")
 
 
 def _offset(seen: Array, wanted: Array) -> Array:

@@ -1,21 +1,18 @@
-"""The motion that most of the picture shares, as a homography from each frame to the one before.
-
-A homography is a 3×3 matrix on (y, x, 1), in the pixels of a `Clip`.
-"""
+"""The motion that most of a picture shares, as a homography from each frame to the one before."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from epitomic.kernels.arrays import Array, Triple
-from epitomic.model.resampling import shrunk
 from epitomic.progress import report
 from epitomic.tasks.motion.clip import Clip
 from epitomic.tasks.motion.correspondence import Motion, correspond
-from epitomic.tasks.motion.frames import blurred, places, reduction, sampled
+from epitomic.tasks.motion.frames import blurred, sampled
+from epitomic.tasks.motion.homographies import STILL, chained, enlarging, seen_through, travel
 from epitomic.tasks.motion.pyramid import Scale, pyramid_of
 
-_PIXELS = 2**15
 _ANCHORED = 32  # frames are compared with one anchor, so that a slow drift adds up and is seen
 _ADRIFT = 4.0  # pixels from the anchor, after which a new one is taken
 _TOLERANCES = (4.0, 2.0, 1.0, 0.5, 0.5, 0.3, 0.3)  # pixels, as the fit is repeated
@@ -30,98 +27,96 @@ _UNRELATED = 0.2  # the correlation of the signs of two shots' detail
 
 @dataclass(frozen=True)
 class Camera:
-    steps: Array  # (frame, 3, 3); NaN where a shot begins
+    steps: Array  # (frame, 3, 3), in the pixels of a `Clip`; NaN where a shot begins
 
     @classmethod
     def of(cls, clip: Clip) -> "Camera":
-        factors, steps = reduction(clip.shape, _PIXELS), np.full((len(clip), 3, 3), np.nan)
-        anchor, pose, since = _View.of(clip, 0, factors), np.eye(3), 0
+        steps, anchor = np.full((len(clip), 3, 3), np.nan), _Anchor(_View(clip, 0))
         for time in range(1, len(clip)):
             report("Following the camera", time / len(clip))
-            view, last = _View.of(clip, time, factors), pose
-            pose = view.registered(anchor)
-            steps[time], since = np.linalg.inv(last) @ pose, since + 1
-            if since >= _ANCHORED or not travel(pose, view.values.shape) < _ADRIFT:
-                anchor, pose, since = view, np.eye(3), 0
-        still = np.isclose(steps, np.eye(3)).all((1, 2), keepdims=True)
-        return cls(np.where(still, np.eye(3), enlarging(steps, factors)))
+            view = _View(clip, time)
+            steps[time] = anchor.step_of(view)
+            if anchor.is_spent:
+                anchor = _Anchor(view)
+        return cls(enlarging(steps, clip.factors))
 
     def pace(self, shape: Triple) -> float:
         """Return how far the picture usually travels in a frame."""
-        return float(np.median(np.nan_to_num([travel(step, shape) for step in self.steps])))
+        return float(np.median(np.nan_to_num(travel(self.steps, shape))))
 
     def shots(self) -> list[range]:
         starts = np.flatnonzero(np.isnan(self.steps[:, 0, 0])).tolist()
         return list(map(range, starts, [*starts[1:], len(self.steps)]))
 
-    def around(self, time: int, reach: int) -> dict[int, Array]:
-        """Return the homography from a frame to each within reach in its shot, itself included."""
-        found = {time: np.eye(3)}
-        for earlier in range(time - 1, max(-1, time - reach - 1), -1):
-            if np.isnan(self.steps[earlier + 1, 0, 0]):
-                break
-            found[earlier] = self.steps[earlier + 1] @ found[earlier + 1]
-        for later in range(time + 1, min(len(self.steps), time + reach + 1)):
-            if np.isnan(self.steps[later, 0, 0]):
-                break
-            found[later] = np.linalg.solve(self.steps[later], found[later - 1])
-        return found
+    def around(self, time: int, reach: int) -> tuple[Array, Array]:
+        """Return the frames within reach of one in its shot, and the homography from it to each."""
+        earlier = chained(self.steps[time::-1][:reach])
+        later = chained(np.linalg.inv(self.steps[time + 1 :][:reach]))
+        poses = np.concatenate([earlier[:0:-1], later])
+        in_shot = np.flatnonzero(~np.isnan(poses[:, 0, 0]))
+        return in_shot + time + 1 - len(earlier), poses[in_shot]
 
 
-def projected(matrix: Array, points: Array) -> Array:
-    """Return where a homography takes (..., 3) places. What it cannot see goes far outside."""
-    if (matrix == np.eye(3)).all():
-        return points
-    y, x, depth = (a * points[..., 1] + b * points[..., 2] + c for a, b, c in matrix.tolist())
-    depth = np.maximum(depth, 1e-6)
-    return np.stack([points[..., 0], y / depth, x / depth], axis=-1)
-
-
-def travel(matrix: Array, shape: tuple[int, ...]) -> float:
-    """Return how far a homography takes a frame's corners, at most."""
-    corners = places((1, 2, 2)) * shape[:3]
-    return float(np.abs(projected(matrix, corners) - corners).max())
-
-
-def enlarging(matrix: Array, factors: Triple) -> Array:
-    """Return homographies for the frames that were `shrunk` to those they were found in."""
-    _, down, across = factors
-    larger = np.array([[down, 0, (down - 1) / 2], [0, across, (across - 1) / 2], [0, 0, 1]])
-    return np.asarray(larger @ matrix @ np.linalg.inv(larger))
-
-
-@dataclass(frozen=True)
 class _View:
-    values: Array
-    pyramid: list[Scale]
+    """A frame's brightness."""
 
-    @classmethod
-    def of(cls, clip: Clip, time: int, factors: Triple) -> "_View":
+    def __init__(self, clip: Clip, time: int) -> None:
+        self._sharp = clip.small(time)[..., :1]
+        self.values = blurred(self._sharp, 3)
+        self.detail = _detail(self.values)
+
+    @cached_property
+    def pyramid(self) -> list[Scale]:
         """Small things that leap do not matter here, so no epitome is asked for them."""
-        values = shrunk(clip.frame(time), factors)[..., :1]
-        return cls(blurred(values, 3), pyramid_of(values, None))
+        return pyramid_of(self._sharp, None)
 
-    def registered(self, anchor: "_View") -> Array:
-        """Return the homography to the anchor: exactly none if still, and NaN in another shot."""
-        motion = correspond(self.pyramid, anchor.pyramid)[0]
-        detail = np.abs(_detail(self.values))
-        texture = sampled(blurred(detail, 7), motion.centres)[..., 0]
-        weight = np.minimum(texture / (texture.mean() + 1e-9), 1) * motion.trusted
-        matrix = _fit(motion, weight) if weight.any() else np.eye(3)
-        moved = sampled(anchor.values, projected(matrix, places(self.values.shape)), np.nan)
-        if not _is_better(moved - self.values, anchor.values - self.values, detail):
-            matrix, moved = np.eye(3), anchor.values
-        return np.full((3, 3), np.nan) if _is_another_scene(self.values, moved) else matrix
+
+class _Anchor:
+    """A view that the next ones are registered to, in turn."""
+
+    def __init__(self, view: _View) -> None:
+        self._view, self._pose, self._age = view, STILL, 0
+        self._calm: Array | None = None  # the least change seen, since the camera was found still
+
+    @property
+    def is_spent(self) -> bool:
+        return self._age >= _ANCHORED or not travel(self._pose, self._view.values.shape) < _ADRIFT
+
+    def step_of(self, view: _View) -> Array:
+        """Return the homography to the view before: exactly none if still, NaN in another shot."""
+        last, self._age = self._pose, self._age + 1
+        change, detail = _by_region([self._view.values - view.values, view.detail])
+        # Registering is spared if not even a fit that left only the noise would be taken.
+        if self._calm is None or _is_better(self._calm, change, detail):
+            self._pose, self._calm = _registered(view, self._view), change
+        self._calm = np.minimum(self._calm, change) if self._pose is STILL else None
+        if _is_another_scene(view, seen_through(self._pose, self._view.values, view.values.shape)):
+            self._pose = np.full((3, 3), np.nan)
+        return np.asarray(np.linalg.inv(last) @ self._pose)
+
+
+def _registered(view: _View, anchor: _View) -> Array:
+    motion = correspond(view.pyramid, anchor.pyramid)[0]
+    texture = sampled(blurred(np.abs(view.detail), 7), motion.centres)[..., 0]
+    weight = np.minimum(texture / (texture.mean() + 1e-9), 1) * motion.trusted
+    matrix = _fit(motion, weight) if weight.any() else STILL
+    moved = seen_through(matrix, anchor.values, view.values.shape)
+    errors = _by_region([moved - view.values, anchor.values - view.values, view.detail])
+    return matrix if _is_better(*errors) else STILL
+
+
+def _by_region(pictures: list[Array]) -> Array:
+    """Return each picture's sum of squares in each region, over the pixels that all have."""
+    sums = np.square(pictures)[:, 0, ..., 0]
+    sums[:, np.isnan(sums).any(0)] = 0
+    for axis in (2, 1):
+        firsts = np.arange(_REGIONS) * sums.shape[axis] // _REGIONS
+        sums = np.add.reduceat(sums, firsts, axis)
+    return np.asarray(sums + 1e-9)
 
 
 def _is_better(moved: Array, still: Array, detail: Array) -> bool:
     """Whether a fit beats standing still in many regions: one object on a blank does in few."""
-    sums = np.square([moved, still, detail])[:, 0, ..., 0]
-    sums[:, np.isnan(sums).any(0)] = 0
-    for axis in (1, 2):
-        firsts = np.linspace(0, sums.shape[axis], _REGIONS, endpoint=False).astype(int)
-        sums = np.add.reduceat(sums, firsts, axis)
-    moved, still, detail = sums + 1e-9
     telling = detail > _BLANK * detail.mean()
     ayes, noes = (
         (telling & (a < _CLEARLY * b)).mean() for a, b in ((moved, still), (still, moved))
@@ -129,15 +124,15 @@ def _is_better(moved: Array, still: Array, detail: Array) -> bool:
     return bool(ayes > max(_FEWEST_VOTES, noes))
 
 
-def _is_another_scene(values: Array, other: Array) -> bool:
+def _is_another_scene(view: _View, other: Array) -> bool:
     """Whether both the broad picture and its detail differ; noise or a flash changes only one."""
-    change = blurred(values - other, 9)
-    change = change[~np.isnan(change)]
-    if not change.size or np.median(np.abs(change - np.median(change))) <= _CHANGED * np.nanstd(
-        values
-    ):
+    if np.sign(view.detail * _detail(other)).mean() >= _UNRELATED:
         return False
-    return bool(np.sign(_detail(values) * _detail(other)).mean() < _UNRELATED)
+    change = blurred(view.values - other, 9)
+    change = change[~np.isnan(change)]
+    if not change.size:
+        return False
+    return bool(np.median(np.abs(change - np.median(change))) > _CHANGED * np.nanstd(view.values))
 
 
 def _detail(values: Array) -> Array:

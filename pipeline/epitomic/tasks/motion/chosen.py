@@ -10,12 +10,13 @@ from epitomic.blocks.task import Carried
 from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
 from epitomic.progress import report
+from epitomic.tasks.layers.grids import spread_over
 from epitomic.tasks.layers.sketch import Sketcher
 from epitomic.tasks.motion.appearance import learn_appearance
 from epitomic.tasks.motion.camera import Camera
-from epitomic.tasks.motion.clip import Clip, Masks
-from epitomic.tasks.motion.frames import spread_over
+from epitomic.tasks.motion.clip import Clip
 from epitomic.tasks.motion.movers import find_movers
+from epitomic.tasks.motion.packed import Packed
 from epitomic.tasks.motion.tracker import Tracker
 
 _AGREED = 0.9  # of each stroke
@@ -27,7 +28,7 @@ _EVERY_WAY = np.ones((3, 3, 3))
 
 def find_front(
     clip: Clip, camera: Camera, detail: Epitome | None, sketcher: Sketcher
-) -> tuple[Masks, bool]:
+) -> tuple[Packed, bool]:
     """Return the front, and whether it is clear: all that moves, or what the strokes choose.
 
     They choose if they contradict the motion, or if the camera moves, as much else then seems to.
@@ -42,7 +43,7 @@ def find_front(
     frame, start = clip.frame(first), editor.outlined(first, movers[first])
     others = [clip.frame(time) for (time,) in spread_over([len(clip)], _OTHER_FRAMES)]
     tracker = Tracker(detail, learn_appearance([frame, *others], [frame] * 2, [start] * 2))
-    masks = Masks(clip.shape)
+    masks = Packed(clip.shape)
     for times in (range(first, len(clip)), range(first, -1, -1)):
         for time, mask in zip(times, _followed(start, times, tracker, editor), strict=True):
             report("Following the front", time / len(clip))

@@ -7,20 +7,23 @@ best is offered to it at every scale, beside what the smaller scale and its neig
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
-from scipy import ndimage
 
 from epitomic.kernels.arrays import LANES, Array, Triple, scratch, triple
 from epitomic.kernels.motion_patches import SIDE, Pair, choose_partners, improve, vote
 from epitomic.kernels.threads import parallel_map
+from epitomic.model.axes import Shape
+from epitomic.model.gaps import filled_from_nearest
 from epitomic.tasks.motion.frames import length, places, sampled
-from epitomic.tasks.motion.pyramid import Scale, margins
+from epitomic.tasks.motion.pyramid import Scale, within_margins
 
 _STRIDE = SIDE // 2
 _RANKS = 2  # of a patch's best positions are searched for partners
 _PARTNERS = 16  # at each of those, the nearest in raster order
 _SWEEPS = 4
+_WORTH_A_THREAD = 2**12  # pixels
 _ROUND_TRIP = 1.0  # pixels by which a patch may miss its start, after going there and back
 
 
@@ -39,12 +42,11 @@ class Motion:
 
     def dense(self) -> Array:
         """Return each pixel's displacement."""
-        shape, rim = self.pair.size, margins(self.pair.size)
-        votes = np.zeros((*np.add(shape, 2 * np.array(rim)), 4), np.float32)
-        flat_shifts, flat_votes = self.shifts.reshape(-1, 3), votes.reshape(-1, 4)
-        vote(self.pair, flat_shifts, self.grid.taper, flat_votes, scratch(LANES))
-        votes = votes[tuple(slice(m, m + size) for m, size in zip(rim, shape, strict=True))]
-        return np.asarray(votes[..., :3] / votes[..., 3:])
+        padded, inner = within_margins(self.pair.size)
+        votes = np.zeros((4, *padded), np.float32)
+        shifts = self.shifts.reshape(-1, 3)
+        vote(self.pair, shifts, self.grid.taper, votes.reshape(4, -1), scratch(LANES))
+        return np.stack(list(votes[:3, *inner] / votes[3, *inner]), axis=-1)
 
     def trust(self) -> Array:
         """Return for each pixel how much of its surroundings is seen in both frames, 0 to 1."""
@@ -57,7 +59,8 @@ def correspond(reference: Sequence[Scale], moving: Sequence[Scale]) -> tuple[Mot
     factors = (1, 1, 1)
     for here, there in zip(reference[::-1], moving[::-1], strict=True):
         ways = zip((here, there), (there, here), both, [factors] * 2, strict=True)
-        forth, back = parallel_map(lambda way: _one_way(*way), ways)
+        each = parallel_map if prod(here.shape) > _WORTH_A_THREAD else map
+        forth, back = each(lambda way: _one_way(*way), ways)
         both = found = _checked(forth, back), _checked(back, forth)
         factors = here.factors
     return found
@@ -91,25 +94,25 @@ class _Grid:
 _grid_of = functools.lru_cache(maxsize=16)(_Grid)
 
 
-def _pair(here: Scale, there: Scale, grid: _Grid) -> Pair:
-    strides = np.array(here.values.strides[:3]) // here.values.itemsize
+def _pair(here: Scale, there: Scale) -> Pair:
+    layout = _layout(here.shape, here.values.shape)
+    return Pair(here.values.ravel(), there.values.ravel(), here.shape, *layout)
+
+
+@functools.lru_cache(maxsize=16)
+def _layout(shape: Triple, padded: Shape) -> tuple[Triple, int, Array, Array, Array]:
+    """Return the rest of a `Pair`, which depends only on the shapes."""
+    grid, strides = _grid_of(shape), np.cumprod(padded[:0:-1])[::-1]
     lines = places((*grid.patch[:2], 1)).reshape(-1, 3).astype(int) @ strides
     rows = (lines[:, None] + np.arange(0, SIDE * strides[2], LANES)).ravel()
-    return Pair(
-        here.values.ravel(),
-        there.values.ravel(),
-        here.shape,
-        triple(tuple(strides * (grid.patch > 1))),
-        int(strides @ margins(here.shape)),
-        rows,
-        grid.corners.reshape(-1, 3),
-        grid.neighbours,
-    )
+    steps = triple(tuple(strides * (grid.patch > 1)))
+    first = int(strides @ [part.start for part in within_margins(shape)[1]])
+    return steps, first, rows, grid.corners.reshape(-1, 3), grid.neighbours
 
 
 def _one_way(here: Scale, there: Scale, smaller: Motion | None, factors: Triple) -> Motion:
     grid = _grid_of(here.shape)
-    pair, shifts = _pair(here, there, grid), np.zeros_like(grid.centres)
+    pair, shifts = _pair(here, there), np.zeros_like(grid.centres)
     if smaller:
         by = np.array(factors, np.float32)
         shifts = smaller.grid.sample(smaller.shifts, (grid.centres + 0.5) / by - 0.5) * by
@@ -136,6 +139,5 @@ def _checked(forth: Motion, back: Motion) -> Motion:
     """Give a patch that does not come back, being hidden there, the nearest other's shift."""
     miss = forth.shifts + back.grid.sample(back.shifts, forth.centres + forth.shifts)
     trusted = length(miss) < _ROUND_TRIP
-    nearest = ndimage.distance_transform_edt(~trusted, return_distances=False, return_indices=True)
-    shifts = forth.shifts[tuple(nearest)] if trusted.any() else forth.shifts
+    shifts = filled_from_nearest(forth.shifts, ~trusted) if trusted.any() else forth.shifts
     return Motion(forth.pair, forth.grid, shifts, trusted)

@@ -12,8 +12,9 @@ from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
 from epitomic.model.source import ArrayLike, Source, as_array, open_sources
+from epitomic.tasks.layers.grids import spread_over
 from epitomic.tasks.motion.correspondence import correspond
-from epitomic.tasks.motion.frames import Palette, frame_region, spread_over
+from epitomic.tasks.motion.frames import Palette, frame_region
 from epitomic.tasks.motion.pyramid import Scale, learn_detail, pyramid_of
 
 _TILE = {1: (2**16,), 2: (1536, 1536), 3: (96, 192, 192)}

@@ -9,11 +9,10 @@ from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, triple
-from epitomic.kernels.motion_warp import sample_into
+from epitomic.kernels.motion_filters import blur_into, median_into, sample_into
 from epitomic.model.axes import by
 from epitomic.model.epitome import Epitome
 from epitomic.model.learn import learn
@@ -40,8 +39,7 @@ class Palette:
         return cls(fit_colors(tiles)[:, :_MOST_COLOURS])
 
     def __call__(self, values: Array) -> Array:
-        planes = values.reshape(-1, *values.shape[2:])
-        return in_colors(planes, self.colors).reshape(*values.shape[:3], -1)
+        return in_colors(values, self.colors)
 
 
 def frame_region(source: Source, index: Sequence[int]) -> Region:
@@ -64,12 +62,6 @@ def require_whole_frames(source: Source, work: str) -> None:
         )
 
 
-def spread_over(frames: Sequence[int], count: int) -> list[tuple[int, ...]]:
-    """Return the indices of at most `count` evenly spaced frames."""
-    numbers = np.unique(np.linspace(0, prod(frames) - 1, count).round().astype(int))
-    return [tuple(map(int, np.unravel_index(number, frames))) for number in numbers]
-
-
 def reduction(shape: Sequence[int], pixels: int) -> Triple:
     """Return whole factors that leave at most so many pixels; short axes are spared longest."""
     sizes, factors = np.array(triple(tuple(shape))), np.ones(3, int)
@@ -78,34 +70,45 @@ def reduction(shape: Sequence[int], pixels: int) -> Triple:
     return triple(tuple(factors))
 
 
-def sampled(frame: Array, points: Array, outside: float | None = None) -> Array:
-    """Return a frame's values at (..., 3) places; beyond it, `outside` or else the nearest."""
+def sampled(frame: Array, points: Array, *, nearest: bool = True) -> Array:
+    """Return a frame's values at (..., 3) places; beyond it, the nearest or else NaN."""
     frame, points = (np.ascontiguousarray(each, np.float32) for each in (frame, points))
-    result = np.empty((points.size // 3, frame.shape[3]), np.float32)
-    sample_into(frame, points.reshape(-1, 3), outside is None, outside or 0.0, result)
-    return result.reshape(*points.shape[:-1], frame.shape[3])
-
-
-def warped(frame: Array, flow: Array) -> Array:
-    """Return, for each pixel of a flow, the frame's value where it points."""
-    return sampled(frame, places(flow.shape) + flow)
+    result = np.empty((*points.shape[:-1], frame.shape[3]), np.float32)
+    sample_into(frame, points.reshape(-1, 3), nearest, result.reshape(-1))
+    return result
 
 
 def places(shape: Sequence[int]) -> Array:
     """Return each pixel's own (z, y, x)."""
-    return np.stack([*np.indices(shape[:3], np.float32)], axis=-1)
+    points = np.empty((*shape[:3], 3), np.float32)
+    for axis, indices in enumerate(np.indices(shape[:3], np.float32, sparse=True)):
+        points[..., axis] = indices
+    return points
 
 
 def blurred(frame: Array, side: int) -> Array:
-    """Return the mean of the pixels that are there, in a box around each; missing ones stay so."""
-    sides = [*_box_sides(frame, side), 1]
-    missing = np.isnan(frame[..., :1])
-    if not missing.any():
-        return np.asarray(ndimage.uniform_filter(frame, sides))
-    there = ndimage.uniform_filter((~missing).astype(np.float32), sides)
-    return np.asarray(
-        ndimage.uniform_filter(np.nan_to_num(frame), sides) / np.where(missing, np.nan, there)
-    )
+    """Return a mean of the pixels that are there, in a box around each; missing ones stay so."""
+    frame = np.ascontiguousarray(frame, np.float32)
+    for axis in range(3):
+        if frame.shape[axis] > 1:
+            size, means = prod(frame.shape[axis:]), np.zeros_like(frame)
+            blocks, counts = frame.reshape(-1, size), np.empty(size, np.float32)
+            blur_into(blocks, size // frame.shape[axis], side // 2, counts, means.reshape(-1))
+            frame = means
+    return frame
+
+
+def median_of_seen(views: Sequence[Array] | Array) -> Array:
+    """Return the median of a few arrays, without their NaN."""
+    views = np.array(views, np.float32, order="C")
+    medians = np.empty(views.shape[1:], np.float32)
+    median_into(views.reshape(len(views), -1), medians.reshape(-1))
+    return medians
+
+
+def mean_square(change: Array, side: int) -> Array:
+    """Return the mean squared length of a frame's values, in a box around each pixel."""
+    return blurred(np.einsum("...i,...i->...", change, change), side)
 
 
 def small_epitome(
@@ -126,27 +129,9 @@ def small_epitome(
     )
 
 
-def box_around(mask: Array, margin: int = 0) -> Region:
-    """Return the box of a mask that is not empty, with a margin as far as the frame allows."""
-    return widened(ndimage.find_objects(mask.view(np.uint8))[0], margin, mask.shape)
-
-
-def widened(box: Region, margin: ArrayLike, shape: Sequence[int]) -> Region:
-    sides = zip(box, np.broadcast_to(margin, 3).tolist(), shape, strict=False)
-    return tuple(slice(max(0, p.start - by), min(size, p.stop + by)) for p, by, size in sides)
-
-
 def corner_of(box: Region) -> Array:
     return np.array([part.start for part in box], np.float32)
 
 
 def length(vectors: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("...i,...i->...", vectors, vectors)))
-
-
-def grown(mask: Array, reach: int) -> Array:
-    return np.asarray(ndimage.maximum_filter(mask, _box_sides(mask, 2 * reach + 1)))
-
-
-def _box_sides(frame: Array, side: int) -> list[int]:
-    return [side if size > 1 else 1 for size in frame.shape[:3]]

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
 from epitomic.model.epitome import Epitome
 from epitomic.progress import report
 from epitomic.tasks.layers.cut import cut, usual_contrast
+from epitomic.tasks.layers.grids import grown, spread_over
 from epitomic.tasks.motion.appearance import Landed, learn_appearance
 from epitomic.tasks.motion.camera import Camera
-from epitomic.tasks.motion.clip import Clip, Masks
-from epitomic.tasks.motion.frames import grown, sampled, spread_over
-from epitomic.tasks.motion.plate import Plate, spans
-from epitomic.tasks.motion.strays import find_strays, links, mismatch
+from epitomic.tasks.motion.clip import Clip
+from epitomic.tasks.motion.frames import mean_square, sampled
+from epitomic.tasks.motion.packed import Packed
+from epitomic.tasks.motion.plate import Plates
+from epitomic.tasks.motion.strays import Strays
 
 # Evidence is in nats for each pixel. An object may match the plate by chance, so that says little.
 _USUAL = 2.2  # deviations from the plate
@@ -30,55 +33,55 @@ _ROUNDS = 3
 _MOST_MISSED = 0.5  # of the front's area
 
 
-def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> tuple[Masks, bool]:
+def find_movers(clip: Clip, camera: Camera, detail: Epitome | None) -> tuple[Packed, bool]:
     """Return the front, and whether it accounts for most of what was seen to move."""
-    strays, masks = find_strays(clip, camera, detail), Masks(clip.shape)
-    studied = _studied(clip, strays)
+    strays, masks = Strays(clip, camera, detail), Packed(clip.shape)
+    studied, plates = _studied(clip, strays.masks), Plates(clip, camera, strays.masks)
     frames = [clip.frame(time) for time in studied]
     contrast = usual_contrast(np.stack(frames))
 
     def split(time: int, evidence: Array) -> Array:
         return cut(evidence, clip.frame(time), smoothness=_SMOOTHNESS, contrast=contrast)
 
-    motions = dict(zip(studied, _motions(clip, camera, strays, studied), strict=True))
-    epitome, counts = _learn_looks(frames, motions, split)
-    every = zip(
-        _motions(clip, camera, strays, range(len(clip))), links(clip, camera, None), strict=True
-    )
-    for time, (evidence, link) in enumerate(every):
+    def looks(time: int) -> Array | float:
+        return _looks(Landed(epitome, clip.frame(time)), counts) if epitome else 0.0
+
+    motions = dict(zip(studied, _motions(plates, strays.masks, studied), strict=True))
+    (epitome, counts), every = _learn_looks(frames, motions, split), range(len(clip))
+    evidence = map(np.add, _motions(plates, strays.masks, every), parallel_map(looks, every))
+    for time, own in enumerate(evidence):
         report("Separating", time / len(clip))
-        frame = clip.frame(time)
-        if epitome:
-            evidence += _looks(Landed(epitome, frame), counts)
-        if link:
-            origins = link.origins(clip.shape)
-            agreement = np.exp(-mismatch(frame, clip.frame(time - 1), origins) / _TOLERANCE)
-            before = 2 * sampled(masks[time - 1][..., None], origins)[..., 0] - 1
-            evidence += _CARRIED * np.nan_to_num(agreement) * before
-        masks[time] = split(time, evidence)
-    return masks, _accounts_for(masks, strays)
+        masks[time] = split(time, own + _carried(clip, strays, masks, time))
+    return masks, _accounts_for(masks, strays.masks)
 
 
-def _accounts_for(masks: Masks, strays: Masks) -> bool:
+def _carried(clip: Clip, strays: Strays, masks: Packed, time: int) -> Array | float:
+    """Return the evidence of the last mask, where the flow brings a pixel that looks the same."""
+    if (origins := strays.origins(time)) is None:
+        return 0.0
+    change = clip.frame(time) - sampled(clip.frame(time - 1), origins, nearest=False)
+    agreement = np.nan_to_num(np.exp(-mean_square(change, 5) / _TOLERANCE))
+    before = 2 * sampled(masks[time - 1][..., None], origins)[..., 0] - 1
+    return np.asarray(_CARRIED * agreement * before)
+
+
+def _accounts_for(masks: Packed, strays: Packed) -> bool:
     missed = sum((strays[time] & ~grown(masks[time], 3)).sum() for time in strays.times)
     return bool(missed <= _MOST_MISSED * sum(masks[time].sum() for time in masks.times))
 
 
-def _studied(clip: Clip, strays: Masks) -> list[int]:
+def _studied(clip: Clip, strays: Packed) -> list[int]:
     """Choose frames to learn from: those in which something moves, if there are any."""
     times = strays.times or range(len(clip))
     return [times[at] for (at,) in spread_over([len(times)], _STUDIED_FRAMES)]
 
 
-def _motions(clip: Clip, camera: Camera, strays: Masks, times: Sequence[int]) -> Iterator[Array]:
+def _motions(plates: Plates, strays: Packed, times: Sequence[int]) -> Iterator[Array]:
     """Yield the evidence from motion alone, for some frames in order."""
-    for span in spans(clip, camera):
-        if wanted := [time for time in span if time in times]:
-            plate = Plate.of(clip, camera, span, strays)
-            for time in wanted:
-                surprise, stray = plate.surprise(time, clip.frame(time)), strays[time]
-                known = (surprise - _USUAL).clip(*_SURPRISE) + _STRAYING * stray
-                yield np.where(np.isnan(surprise), 2.0 * stray - 1, known)
+    for time, surprise in zip(times, plates.surprises(times), strict=True):
+        stray = strays[time].astype(np.float32)
+        known = (surprise - _USUAL).clip(*_SURPRISE) + _STRAYING * stray
+        yield np.where(np.isnan(surprise), 2 * stray - 1, known)
 
 
 def _learn_looks(

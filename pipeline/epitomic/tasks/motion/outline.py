@@ -3,22 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import fft, ndimage
 
 from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
 from epitomic.model.source import Region
 from epitomic.tasks.layers.cut import cut
+from epitomic.tasks.layers.grids import box_around, widened
 from epitomic.tasks.motion.appearance import Landed, unlikeness
-from epitomic.tasks.motion.frames import (
-    blurred,
-    box_around,
-    corner_of,
-    length,
-    places,
-    sampled,
-    widened,
-)
+from epitomic.tasks.motion.frames import blurred, corner_of, length, places, sampled
 
 # Evidence is in nats for each pixel.
 _DOUBT = 1.1  # against the object, which is smaller than its surroundings, if it looks unlike them
@@ -153,7 +146,7 @@ def _margin(shape: Array) -> int:
 
 
 def _softened(mask: Array, side: int) -> Array:
-    return blurred(mask[..., None].astype(np.float32), side)[..., 0]
+    return blurred(mask, side)
 
 
 def _distance_from(usual: Array) -> Array:
@@ -171,8 +164,10 @@ def _moves_along(scene: Scene, velocity: Array, around: Array) -> Array:
 
 def _offset(usual: Array, evidence: Array, margin: int) -> Array:
     """Return the small move by which the usual shape covers the most evidence for the object."""
-    covered = signal.correlate(evidence.clip(0, 1), usual, "same", "fft")
+    size = [fft.next_fast_len(side + min(side - 1, 2 * margin), real=True) for side in usual.shape]
+    spectrum = fft.rfftn(evidence.clip(0, 1), size) * fft.rfftn(usual, size).conj()
+    covered = fft.fftshift(fft.irfftn(spectrum, size))
     covered /= max(covered.max(), _FEWEST_SEEN * usual.sum(), 1)
-    moves = places(usual.shape) - np.array(usual.shape, np.float32) // 2
+    moves = places(size) - np.array(size, np.float32) // 2
     best = np.argmax(covered - _INERTIA * length(moves) / margin)
     return np.asarray(moves.reshape(-1, 3)[best])

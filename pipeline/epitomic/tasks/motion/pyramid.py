@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.kernels.motion_patches import MARGIN, SIDE
+from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
 from epitomic.model.matcher import QUICK, matcher_of
 from epitomic.model.resampling import shrunk
+from epitomic.model.source import Region
 from epitomic.tasks.motion.frames import blurred, small_epitome
 
 _SHORTEST = 3 * SIDE  # an axis shorter than this is not halved
@@ -31,8 +33,11 @@ class Scale:
     landings: Array | None  # (z, y, x, rank): the epitome's best positions for each patch
 
 
-def margins(shape: Triple) -> Triple:
-    return MARGIN * (shape[0] > 1), MARGIN * (shape[1] > 1), MARGIN
+def within_margins(shape: Triple) -> tuple[Shape, Region]:
+    """Return the shape of a frame with its margins, and where the frame lies in that."""
+    margins = MARGIN * (shape[0] > 1), MARGIN * (shape[1] > 1), MARGIN
+    sides = list(zip(shape, margins, strict=True))
+    return tuple(size + 2 * m for size, m in sides), tuple(slice(m, m + size) for size, m in sides)
 
 
 def pyramid_of(frame: Array, epitome: Epitome | None) -> list[Scale]:
@@ -40,9 +45,9 @@ def pyramid_of(frame: Array, epitome: Epitome | None) -> list[Scale]:
     scales = []
     for smaller, factors in _halvings(frame):
         features, shape = _features(smaller), triple(smaller.shape[:3])
-        values = np.pad(
-            features, [*((m, m) for m in margins(shape)), (0, 0)], constant_values=np.nan
-        )
+        padded, inner = within_margins(shape)
+        values = np.full((*padded, features.shape[3]), np.nan, np.float32)
+        values[inner] = features
         scales.append(Scale(values, shape, factors, _landings(features[..., :1], epitome)))
     return scales
 

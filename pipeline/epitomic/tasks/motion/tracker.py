@@ -14,8 +14,9 @@ from epitomic.model.epitome import Epitome
 from epitomic.model.resampling import enlarged, shrunk
 from epitomic.model.source import Region
 from epitomic.tasks.layers.cut import usual_contrast
+from epitomic.tasks.layers.grids import widened
 from epitomic.tasks.motion.correspondence import correspond
-from epitomic.tasks.motion.frames import blurred, places, reduction, warped, widened
+from epitomic.tasks.motion.frames import mean_square, places, reduction, sampled
 from epitomic.tasks.motion.outline import Scene, Sighting, Thing, sight
 from epitomic.tasks.motion.pyramid import pyramid_of
 
@@ -85,7 +86,7 @@ class Tracker:
         )[0]
         flow = enlarged(motion.dense(), factors, size) * np.array(factors, np.float32)
         trust = enlarged(motion.trust()[..., None], factors, size)[..., 0]
-        change = blurred(np.square(warped(then, flow) - now).sum(3, keepdims=True), 3)[..., 0]
+        change = mean_square(sampled(then, places(size) + flow) - now, 3)
         agreement = np.nan_to_num(np.exp(-change / (2 * _TOLERANCE**2))) * trust
         origins = np.rint(places(size) + flow).astype(np.intp).clip(0, np.subtract(size, 1))
         carried = known[box][tuple(np.moveaxis(origins, -1, 0))]

@@ -12,16 +12,10 @@ from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, triple
 from epitomic.model.source import ArrayLike, Source, open_sources, with_marks
 from epitomic.tasks.common import run_each
+from epitomic.tasks.layers.grids import box_around, spread_over
 from epitomic.tasks.motion.appearance import learn_appearance
 from epitomic.tasks.motion.flow import FlowModel
-from epitomic.tasks.motion.frames import (
-    Palette,
-    box_around,
-    frame_region,
-    is_marked,
-    require_whole_frames,
-    spread_over,
-)
+from epitomic.tasks.motion.frames import Palette, frame_region, is_marked, require_whole_frames
 from epitomic.tasks.motion.tracker import Tracker
 
 _SURROUNDINGS = 32  # pixels around the objects that the epitome is learned from

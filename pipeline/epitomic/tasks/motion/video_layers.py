@@ -4,36 +4,37 @@
 `apply` makes any frame's layers from those, at full size.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from epitomic.blocks.task import Reach, Task, Tile
+from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
+from epitomic.model.gaps import filled_from_nearest
 from epitomic.model.resampling import enlarged
 from epitomic.model.source import Source
-from epitomic.tasks.inpainting.inpaint import inpaint
-from epitomic.tasks.layers.edges import REACH, Edge, Guess
-from epitomic.tasks.layers.grids import without_gaps
-from epitomic.tasks.layers.inference import explaining
+from epitomic.tasks.layers.edges import REACH, crisp
+from epitomic.tasks.layers.grids import box_around, grown
+from epitomic.tasks.layers.hidden import composing, predicted, smoothed, whole
 from epitomic.tasks.layers.model import LayerModel
-from epitomic.tasks.layers.options import LayerOptions, Variant
+from epitomic.tasks.layers.sketch import Sketcher
 from epitomic.tasks.layers.splitting import WEAK
-from epitomic.tasks.layers.task import ALPHA, LAYERS, sketcher_for
 from epitomic.tasks.motion.background import Scenery
 from epitomic.tasks.motion.camera import Camera
 from epitomic.tasks.motion.chosen import find_front
 from epitomic.tasks.motion.clip import Clip, strokes_on
 from epitomic.tasks.motion.flow import FlowModel
-from epitomic.tasks.motion.frames import Palette, box_around, require_whole_frames
+from epitomic.tasks.motion.frames import Palette, require_whole_frames
 
 STILL = "Nothing moves against the scene, so all is background; paint the front to choose one."
 
-_RUN_PIXELS, _LONGEST_RUN = 2**22, 8  # frames of a run share what is invented for them
+_RUN_PIXELS, _LONGEST_RUN = 2**22, 64  # frames of a run share what is invented for them
 _CONTEXT = 64  # pixels around a hole that no frame shows, to fill it from
+_SCRAP, _SCRAP_DEPTH = 0.1, 4  # a part of a hole this small and thin is not worth an epitome
 _BACK_VARIANCE = 0.01  # of the front's: the back has been seen, and the front is a guess
 _STEADY = 0.6  # the least usual ratio of the front's area in one frame to that in the next
 
@@ -44,20 +45,14 @@ class VideoState:
     note: str
     palette: Palette
     sceneries: Mapping[tuple[int, ...], Scenery]  # by the index on any later frame axes
+    bound: tuple[float, ...] = ()
 
 
 class VideoLayersTask(Task):
-    activity = "Filling in the layers"
+    activity = "Separating layers"
 
-    def __init__(
-        self,
-        model: None = None,
-        variant: Variant = LayerOptions.variant,
-        n_iter: int = LayerOptions.n_iter,
-        rng: int = LayerOptions.rng,
-    ) -> None:
-        self._sketcher = sketcher_for(variant, n_iter, rng)
-        self.outputs = ALPHA | LAYERS
+    def __init__(self, sketcher: Sketcher, outputs: Mapping[str, Output]) -> None:
+        self._sketcher, self.outputs = sketcher, outputs
 
     def fit(self, source: Source) -> Self:
         require_whole_frames(source, "Separating a video")
@@ -70,9 +65,7 @@ class VideoLayersTask(Task):
             clip = Clip(source, series, flow.palette)
             camera = Camera.of(clip)
             masks, is_clear = find_front(clip, camera, flow.epitome, self._sketcher)
-            sceneries[series] = Scenery(
-                source, series, camera, masks, (1, clip.shrink, clip.shrink)
-            )
+            sceneries[series] = Scenery.of(source, series, camera, masks, clip.shrink)
             if masks.times and model is None:
                 areas = np.array([masks[time].mean() for time in range(len(clip))])
                 fullest = int(areas.argmax())
@@ -82,16 +75,19 @@ class VideoLayersTask(Task):
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
         state: VideoState = tile.state
-        scenery, made, back = state.sceneries[tile.origin[1:-2]], [], None
-        for time, frame in enumerate(tile.values, tile.origin[0]):
-            alpha = _alpha(scenery, time, state.palette(frame))[..., None]
-            missing = np.isnan(frame)
-            back = scenery.behind(time, frame, (alpha > 0)[..., 0] | missing[..., 0], back)
-            back = _completed(back, frame)
-            frame = np.where(missing, back, frame)
-            guesses = Guess(frame, 1.0), Guess(back, _BACK_VARIANCE)
-            made.append((alpha, *explaining(frame, alpha, *guesses, 0.0)))
-        return dict(zip(self.outputs, map(np.stack, zip(*made, strict=True)), strict=True))
+        scenery, frames = state.sceneries[tile.origin[1:-2]], tile.values[:, 0]
+        times = range(tile.origin[0], tile.origin[0] + len(frames))
+
+        def alpha_of(at: int) -> Array:
+            return _alpha(scenery, times[at], frames[at], state.palette)
+
+        alphas = list(parallel_map(alpha_of, range(len(frames))))
+        made = {"alpha": np.stack(alphas)[..., None]}
+        if "front" in self.outputs:
+            cases = zip(frames, alphas, _backs(scenery, times, frames, alphas), strict=True)
+            layers = parallel_map(lambda case: _layers(*case), cases)
+            made["front"], made["back"] = map(np.stack, zip(*layers, strict=True))
+        return {name: values[:, None] for name, values in made.items()}
 
 
 def _is_steady(areas: Array) -> bool:
@@ -99,27 +95,41 @@ def _is_steady(areas: Array) -> bool:
     return bool(areas.mean() < 0.5 and pairs.min(0).sum() >= _STEADY * pairs.max(0).sum())
 
 
-def _alpha(scenery: Scenery, time: int, values: Array) -> Array:
+def _alpha(scenery: Scenery, time: int, frame: Array, palette: Palette) -> Array:
     """Bring a frame's small mask to its full size, with the edge where the colours put it."""
-    small = scenery.masks[time][..., None].astype(np.float32)
-    alpha = enlarged(small, scenery.factors, values.shape)[..., 0]
-    strokes = strokes_on(scenery.source, (time, *scenery.series))[None]
+    alpha = enlarged(scenery.masks[time][0], scenery.shrink, frame.shape)
+    strokes = strokes_on(scenery.source, (time, *scenery.series))
     if alpha.any():
-        box: tuple[Any, ...] = (0, *box_around(alpha > 0, REACH // 2)[1:])
-        image, mask = without_gaps(values[box]), alpha[box] > 0.5
-        if prod(scenery.factors) > 1:
-            mask = Edge(image, mask).sharpened(alpha[box], strokes[box])
-        alpha[box] = Edge(image, mask).softened()[0]
+        box = box_around(alpha > 0, REACH // 2)
+        image = filled_from_nearest(palette(frame[box]))
+        alpha[box] = crisp(alpha[box], scenery.shrink, image, strokes[box])
     return np.where(strokes == 0, alpha, strokes > 0)
 
 
-def _completed(back: Array, frame: Array) -> Array:
-    """Invent what no frame shows, from an epitome of the background around it."""
+def _backs(
+    scenery: Scenery, times: range, frames: Array, alphas: Sequence[Array]
+) -> Iterator[Array]:
+    """What no frame shows is taken from the last one's back, so that guesses do not flicker."""
+    holes = (np.array(alphas) > 0) | np.isnan(frames[..., 0])
+    seen = parallel_map(lambda case: scenery.behind(*case), zip(times, frames, holes, strict=True))
+    last = None
+    for time, frame, hole, back in zip(times, frames, holes, seen, strict=True):
+        if last is not None:
+            scenery.take_over(time, last, back)
+        yield (last := _completed(back, frame, hole))
+
+
+def _completed(back: Array, frame: Array, hole: Array) -> Array:
+    """Invent what is still missing, from the background around it."""
     unseen = np.isnan(back[..., 0])
     if unseen.all():
-        return np.nan_to_num(frame)
+        return smoothed(frame)
     if unseen.any():
-        box: tuple[Any, ...] = (0, *box_around(unseen, _CONTEXT)[1:])
-        filled = inpaint(back[box], unseen[box], channel_axis=-1)
-        back[unseen] = filled[unseen[box]]
+        box = box_around(unseen, _CONTEXT)
+        is_scrap = unseen.sum() < _SCRAP * hole.sum() and grown(~unseen[box], _SCRAP_DEPTH).all()
+        back[box] = (smoothed if is_scrap else predicted)(back[box])
     return back
+
+
+def _layers(frame: Array, alpha: Array, back: Array) -> tuple[Array, Array]:
+    return composing(frame, alpha, whole(frame, alpha, smoothed), back, _BACK_VARIANCE)
