@@ -16,7 +16,7 @@ def paint(picker, labels):
 
 def segment(widget, scene):
     paint(widget.strokes, scene.strokes)
-    return widget.whole_button
+    return widget.apply_button
 
 
 def layers(widget, scene):

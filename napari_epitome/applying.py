@@ -10,9 +10,10 @@ from napari.utils import CyclicLabelColormap
 import epitomic as ep
 from epitomic.kernels.atlas import Atlas
 from epitomic.model.source import ArrayLike, Source
+from napari_epitome.job import Steps
 from napari_epitome.overlays import appearance, as_colour, centred, labels_over, over
 from napari_epitome.reading import Layer, Reading
-from napari_epitome.results import Result, sampled, show, value_range
+from napari_epitome.results import Result, clear, sampled, show, value_range
 
 _SIZE_COLOURS = ("blue", "yellow", "red", "green", "magenta", "cyan", "orange", "white")
 
@@ -54,14 +55,14 @@ def apply(epitome: ep.Epitome, reading: Reading, source: Source) -> Applied:
     )
 
 
-def show_applied(viewer: Any, applied: Applied) -> None:
+def show_applied(viewer: Any, applied: Applied) -> Steps:
     """Lay the results over the image. Mapping and likelihood are hidden at first."""
     first, *others = images = applied.reading.layers
     for image, data in zip_longest(images, applied.reconstructions):
         blending = "translucent_no_depth" if image is first else "additive"  # the first hides
         look = appearance(image) | applied.look | {"blending": blending}
         rebuilt = [] if data is None else [over(image, "reconstruction", data, **look)]
-        show(viewer, _group(image, "reconstruction"), rebuilt)
+        yield from show(viewer, _group(image, "reconstruction"), rebuilt)
     heat = {"colormap": "inferno", "contrast_limits": applied.likelihood_range}
     maps = [
         over(first, "mapping", applied.mapping, rgb=True, visible=False),
@@ -69,15 +70,13 @@ def show_applied(viewer: Any, applied: Applied) -> None:
     ]
     if applied.sizes is not None:
         maps.append(_sizes_over(first, applied))
-    show(viewer, _group(first, "maps"), maps)
-    for image in others:
-        show(viewer, _group(image, "maps"), [])
+    yield from show(viewer, _group(first, "maps"), maps)
+    clear(viewer, *(_group(image, "maps") for image in others))
 
 
-def clear_applied(viewer: Any, image: Layer) -> None:
-    """Remove the results over an image."""
-    for part in ("reconstruction", "maps"):
-        show(viewer, _group(image, part), [])
+def clear_applied(viewer: Any, images: list[Layer]) -> None:
+    """Remove the results over some images."""
+    clear(viewer, *(_group(a, part) for a in images for part in ("reconstruction", "maps")))
 
 
 def _landing(found: ep.Match, epitome: ep.Epitome) -> ArrayLike:

@@ -31,7 +31,7 @@ class BatchWidget(Dock):
         self._outputs: list[Path] = []
         self._notes: list[str] = []
         self.add(self.form, self.overwrite)
-        self.outer.insertWidget(1, self.details)
+        self.pin(self.details)
         action = self.bar.add_action
         self.run_button = action("Run", "Run the job, or resume it.", self._run)
         self.save_button = action("Save job", "Save it as a file for epitomic run.", self._save)
@@ -45,7 +45,9 @@ class BatchWidget(Dock):
         self.overwrite.setChecked(False)  # left ticked, it would cost a later result unawares
         self._outputs, self._notes = [], []
         self.details.hide()
-        self.start(lambda job: job.post(self._conclude, batch.run_job(plan, overwrite=overwrite)))
+        self.bar.start(
+            lambda job: job.post(self._conclude, batch.run_job(plan, overwrite=overwrite))
+        )
 
     def _conclude(self, report: batch.Report) -> None:
         self._outputs, self._notes = [*report.kept, *report.written], list(report.notes)
@@ -81,7 +83,7 @@ class BatchWidget(Dock):
             job.post(self.viewer.fit_to_view)
             job.post(self.bar.conclude, f"Opened {', '.join(path.name for path in outputs)}.")
 
-        self.start(work)
+        self.bar.start(work)
 
     def _add(self, layer: LayerData) -> None:
         self.viewer.add_layer(napari.layers.Layer.create(*layer))

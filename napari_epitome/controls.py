@@ -29,6 +29,8 @@ class Note(QLabel):
         self.hide()
 
     def say(self, text: str, *, error: bool = False) -> None:
+        if (text, error) == (self.text(), self.is_error):  # a new style lays everything out again
+            return
         self.is_error = error
         self.setStyleSheet("border-left: 3px solid #e5484d; padding: 3px" if error else "")
         self.setText(text)
@@ -79,6 +81,15 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton
     made = QPushButton(text)
     made.setToolTip(tooltip)
     made.clicked.connect(lambda: action())
+    return made
+
+
+def side_by_side(*controls: QWidget) -> QWidget:
+    """Return controls of equal width in a row."""
+    row = QHBoxLayout(made := QWidget())
+    row.setContentsMargins(0, 0, 0, 0)
+    for control in controls:
+        row.addWidget(control, 1)
     return made
 
 

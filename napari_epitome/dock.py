@@ -1,18 +1,26 @@
 """The frame of every widget: controls that scroll, and a run bar that stays in view."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
 
-from napari_epitome.job import Job
 from napari_epitome.run_bar import RunBar
+
+_WIDTH = 344
+
+
+class _Scroll(QScrollArea):
+    """It asks for the height of all its controls."""
+
+    def sizeHint(self) -> QSize:
+        controls: Any = self.widget()
+        return QSize(_WIDTH, max(controls.heightForWidth(self.width()), 0))
 
 
 class Dock(QWidget):
-    """Subclasses `add` controls and `start` work. Closing it cancels the run."""
+    """Subclasses `add` controls, which are locked while `bar` runs work. Closing it stops that."""
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
@@ -22,39 +30,42 @@ class Dock(QWidget):
         self._column = QVBoxLayout(self._controls)
         self._column.setContentsMargins(0, 0, 6, 0)  # clear of the scroll bar
         self._column.addStretch(1)
-        scroll = QScrollArea()
+        scroll = _Scroll()
         scroll.setWidget(self._controls)
         scroll.setWidgetResizable(True)
         scroll.setFrameShape(QFrame.Shape.NoFrame)
         scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.outer = QVBoxLayout(self)
-        self.outer.addWidget(scroll, 1)
-        self.outer.addWidget(self.bar)
-        self.setMinimumWidth(344)
+        self._outer = QVBoxLayout(self)
+        self._outer.addWidget(scroll, 1)
+        self._outer.addWidget(self.bar)
+        self.setMinimumWidth(_WIDTH)
         self.setSizePolicy(scroll.sizePolicy())
-        self.bar.finished.connect(self._release)
+        self._locked = [self._controls]
+        self.bar.started.connect(self._follow_run)
+        self.bar.finished.connect(self._follow_run)
 
     def add(self, *controls: QWidget) -> None:
         for control in controls:
             self._column.insertWidget(self._column.count() - 1, control)
 
-    def start(self, work: Callable[[Job], None]) -> None:
-        """Run `work(job)` in the background, with the controls locked."""
-        self._controls.setEnabled(False)
-        self.bar.start(work)
-
-    def closed(self) -> None:
-        """Stop whatever the widget does."""
-        self.bar.cancel()
+    def pin(self, control: QWidget, *, fills: bool = False) -> None:
+        """Add a control that does not scroll. One that `fills` gets the height that is spare."""
+        self._outer.insertWidget(1, control, int(fills))
+        if fills:
+            self._locked.append(control)
+            self._outer.setStretch(0, 0)
 
     def sizeHint(self) -> QSize:
-        return QSize(344, 480)
+        return QSize(_WIDTH, 480)
 
     def event(self, event: Any) -> bool:
         undocked = event.type() == QEvent.Type.ParentChange and self.parent() is None
         if undocked or event.type() == QEvent.Type.Close:
-            self.closed()
+            self.bar.shut()
+        elif event.type() == QEvent.Type.Show:
+            self.bar.is_open = True
         return super().event(event)
 
-    def _release(self) -> None:
-        self._controls.setEnabled(True)
+    def _follow_run(self) -> None:
+        for part in self._locked:
+            part.setEnabled(not self.bar.busy)

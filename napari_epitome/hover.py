@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import QObject
 
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.atlas import Atlas
 from epitomic.model.axes import Shape
 from napari_epitome.applying import Applied
+from napari_epitome.controls import one_shot
 from napari_epitome.gradual import Chunks, Sketch
+from napari_epitome.job import Steps
 from napari_epitome.panels import MODEL, flat
 from napari_epitome.reading import Layer
-from napari_epitome.results import Result, placement, show
+from napari_epitome.results import Result, clear, members, placement, raise_to_top, show
 
 _GROUP = "hover"
 _EDGE, _INSIDE = (0, 255, 255, 255), (0, 255, 255, 90)
@@ -37,30 +39,29 @@ def footprint(atlas: Atlas, mapping: int, ndim: int) -> Array:
 class Hover:
     """Follows the cursor over the images that an epitome was last applied to."""
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Any, parent: QObject) -> None:
         self._viewer = viewer
         self._targets: list[tuple[Layer, Any]] = []
         self._mapping: int | None = None
-        self._retry = QTimer()  # while the chunk under a resting cursor is computed
-        self._retry.setSingleShot(True)
-        self._retry.timeout.connect(self._follow)
+        self._retry = one_shot(parent, self._follow)  # while a resting cursor's chunk is computed
         viewer.cursor.events.position.connect(self._follow)
         viewer.layers.events.removed.connect(self._forget)
 
-    def start(self, panel: Layer, results: Sequence[Applied]) -> None:
+    def start(self, panel: Layer, results: Sequence[Applied]) -> Steps:
         """Mark patches on `panel`, a layer of the epitome."""
-        self._panel, self._atlas, self._mapping = panel, results[0].atlas, None
+        self._targets, self._mapping = [], None
+        self._panel, self._atlas = panel, results[0].atlas
         self._ndim = panel.metadata[MODEL].spatial_ndim
         self._blank = np.zeros((*panel.data.shape[:2], 4), np.uint8)
         settings = placement(panel) | {"name": "patch under cursor", "rgb": True}
-        (self._marker,) = show(self._viewer, _GROUP, [Result("marker", self._blank, settings)])
-        layers = self._viewer.layers
-        layers.move(layers.index(self._marker), len(layers))
+        yield from show(self._viewer, _GROUP, [Result("marker", self._blank, settings)])
+        self._marker = members(self._viewer, _GROUP)["marker"]
+        raise_to_top(self._viewer, [self._marker])
         self._targets = [(a.reading.layers[0], _readable(a.landing)) for a in results]
 
     def stop(self) -> None:
         self._targets = []
-        show(self._viewer, _GROUP, [])
+        clear(self._viewer, _GROUP)
 
     def _forget(self, event: Any) -> None:
         if self._targets and event.value in (self._panel, self._marker):

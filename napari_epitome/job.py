@@ -3,14 +3,15 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from functools import partial
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from math import inf
-from queue import SimpleQueue
 from typing import Any
 
 from epitomic.errors import InputError
 from epitomic.progress import watching
+
+Steps = Iterator[None]  # a call on the main thread, which yields to let the viewer respond
 
 _PREVIEW_SECONDS = 0.6  # drawing takes cores from the work
 
@@ -31,7 +32,7 @@ class Job(logging.Handler):
     def __init__(self, work: Callable[["Job"], None]) -> None:
         super().__init__(logging.INFO)
         self.status: tuple[str, float | None] = ("Starting", None)
-        self.calls: SimpleQueue[Callable[[], object]] = SimpleQueue()
+        self._calls: deque[Steps] = deque()
         self.error: str | None = None
         self.warnings: list[str] = []
         self.cancelled = False
@@ -54,25 +55,27 @@ class Job(logging.Handler):
         self.status = (activity, fraction)
 
     def post(self, function: Callable[..., object], *arguments: Any) -> None:
-        """Have the main thread make a call, unless the job is cancelled first."""
+        """Have the main thread make a call, which may be `Steps`, until the job is cancelled."""
         if self.cancelled:
             raise _Cancelled
-        self.calls.put(partial(function, *arguments))
+        self._calls.append(_in_steps(function, arguments))
 
     def post_if_idle(self, function: Callable[..., object], *arguments: Any) -> None:
         """Post a preview, which is dropped if the last was recent or is still waiting."""
-        is_due = self.calls.empty() and time.monotonic() - self._previewed > _PREVIEW_SECONDS
+        is_due = not self._calls and time.monotonic() - self._previewed > _PREVIEW_SECONDS
         if self.cancelled or is_due:
             self._previewed = time.monotonic()
             self.post(function, *arguments)
 
     def deliver(self) -> bool:
-        """On the main thread, make one posted call. Return whether there may be more to come."""
+        """On the main thread, take one step of a posted call. Return whether more may come."""
         running = self.running  # read first: the thread may post once more and then end
-        if self.cancelled or self.calls.empty():
+        if self.cancelled or not self._calls:
             return running
         try:
-            self.calls.get()()  # one for each tick, so that the viewer draws in between
+            next(self._calls[0])
+        except StopIteration:
+            self._calls.popleft()
         except Exception as error:
             self.error, self.cancelled = explain(error), True
         return True
@@ -94,6 +97,11 @@ class Job(logging.Handler):
                 self.error = explain(error)
         finally:
             _library_log.removeHandler(self)
+
+
+def _in_steps(function: Callable[..., object], arguments: tuple[Any, ...]) -> Steps:
+    if isinstance(steps := function(*arguments), Generator):
+        yield from steps
 
 
 def explain(error: BaseException) -> str:

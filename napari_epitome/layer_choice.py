@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from napari_epitome.controls import Rows, choice
 from napari_epitome.reading import Layer
-from napari_epitome.results import group_of
+from napari_epitome.results import group_of, title_of
 
 _MOST_ROWS = 4
 
@@ -52,9 +52,11 @@ class LayerChoice(Rows):
         none = self.box.itemText(0)
         self.box.blockSignals(True)
         self.box.clear()
-        self.box.addItems([none, *(layer.name for layer in offered)])
+        self.box.addItems([none, *map(title_of, offered)])
         self.choose(chosen)
         self.box.blockSignals(False)
+        if self.layer is not chosen:  # which was deleted
+            self.box.currentIndexChanged.emit(0)
 
 
 class ImageList(QListWidget):

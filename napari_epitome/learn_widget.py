@@ -14,7 +14,7 @@ from napari_epitome.controls import Rows, choice
 from napari_epitome.curve import Curve
 from napari_epitome.form import OptionForm
 from napari_epitome.hover import Hover
-from napari_epitome.job import Job
+from napari_epitome.job import Job, Steps
 from napari_epitome.model_picker import ModelPicker
 from napari_epitome.panel_group import PanelGroup
 from napari_epitome.reading import Layer
@@ -33,11 +33,11 @@ class LearnWidget(TaskWidget):
             self.viewer, self.input.images, about, "mask", "Every pixel"
         )
         self.form, self.models = OptionForm(LearnOptions), ModelPicker(self.viewer, self.bar)
-        self.curve, self._hover = Curve(), Hover(self.viewer)
+        self.curve, self._hover = Curve(), Hover(self.viewer, self)
         self._panels: PanelGroup | None = None  # of the run under way
         self._outdated: list[Layer] = []  # images whose results are of a replaced epitome
         self.add(self.mask_picker, self.form, self.models, self._uses())
-        self.outer.insertWidget(1, self.curve)
+        self.pin(self.curve)
         action = self.bar.add_action
         self.learn_button = action("Learn", "Learn a new epitome of the images.", self._learn)
         self.continue_button = action(
@@ -48,10 +48,10 @@ class LearnWidget(TaskWidget):
         )
         self.bar.reword = self.form.reword
         self.bar.finished.connect(self._tidy)
-        self.models.box.currentIndexChanged.connect(self._follow_model)
+        self.bar.closed.connect(self._close)
+        self.models.picked.connect(self._follow_model)
 
-    def closed(self) -> None:
-        super().closed()
+    def _close(self) -> None:
         self._hover.stop()
         self._tidy()
 
@@ -79,7 +79,7 @@ class LearnWidget(TaskWidget):
             job.post(show_synthesis, self.viewer, panel, synthesise(epitome, seed))
             job.post(self.bar.conclude, "The new image is beside the epitome.")
 
-        self.start(work)
+        self.bar.start(work)
 
     def _continue(self) -> None:
         self._learn(self.models.require())
@@ -103,7 +103,7 @@ class LearnWidget(TaskWidget):
 
     def _apply(self) -> None:
         readings, epitome = self.input.read(), self.models.require()
-        panels = PanelGroup(self.viewer, readings, self.models.layer)
+        self._panels = panels = PanelGroup(self.viewer, readings, self.models.layer)
 
         def work(job: Job) -> None:
             self._apply_all(job, panels, epitome, [each.source() for each in readings])
@@ -121,19 +121,20 @@ class LearnWidget(TaskWidget):
             job.post(show_applied, self.viewer, applied)
         job.post(self._conclude, panels, epitome, results)
 
-    def _preview(self, panels: PanelGroup, epitome: ep.Epitome) -> None:
+    def _preview(self, panels: PanelGroup, epitome: ep.Epitome) -> Steps:
         self.curve.plot(epitome.history)
-        panels.preview(epitome)
+        yield from panels.preview(epitome)
 
-    def _keep(self, panels: PanelGroup, epitome: ep.Epitome) -> None:
+    def _keep(self, panels: PanelGroup, epitome: ep.Epitome) -> Steps:
         self.curve.plot(epitome.history)
-        self.models.choose(panels.keep(epitome))
+        yield from panels.keep(epitome)
+        self.models.choose(panels.mean)
         self._outdated = [layer for reading in panels.readings for layer in reading.layers]
 
-    def _conclude(self, panels: PanelGroup, epitome: ep.Epitome, results: list[Applied]) -> None:
-        self._keep(panels, epitome)
+    def _conclude(self, panels: PanelGroup, epitome: ep.Epitome, results: list[Applied]) -> Steps:
+        yield from self._keep(panels, epitome)
         self._outdated = []
-        self._hover.start(self.models.layer, results)
+        yield from self._hover.start(self.models.layer, results)
         self.bar.conclude(_guide(epitome, results))
 
     def _tidy(self) -> None:
@@ -142,12 +143,11 @@ class LearnWidget(TaskWidget):
             self._panels.revert()
         if self._outdated:
             self._hover.stop()
-        for image in self._outdated:
-            clear_applied(self.viewer, image)
+        clear_applied(self.viewer, self._outdated)
         self._panels, self._outdated = None, []
 
     def _follow_model(self) -> None:
-        if self.models.layer is not None and not self.bar.busy:
+        if self.models.layer is not None:
             self.input.suit(self.models.require().spatial_ndim)
 
 

@@ -25,6 +25,7 @@ class Live(QObject):
         self._next: Callable[[Job], None] | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
+        bar.closed.connect(self.cancel)
 
     @property
     def busy(self) -> bool:
@@ -32,6 +33,8 @@ class Live(QObject):
 
     def request(self, work: Callable[[Job], None], *, interrupt: bool = True) -> None:
         """Run `work(job)` next. Without `interrupt`, what is running finishes first."""
+        if not self._bar.is_open:
+            return
         if interrupt:
             self.cancel()
         self._next = work

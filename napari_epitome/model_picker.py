@@ -1,17 +1,21 @@
 """Choosing among the models in the viewer, and opening and saving them."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from qtpy.QtCore import Signal  # type: ignore[attr-defined]
 
 from epitomic.errors import InputError
 from epitomic.model.fitting import require_kind
 from napari_epitome.dialogs import ask_to_open, ask_to_save
 from napari_epitome.files import SUFFIX
+from napari_epitome.job import Job, Steps
 from napari_epitome.layer_choice import LayerChoice
 from napari_epitome.panels import MODEL, beside, file_panels, panels
 from napari_epitome.reading import Layer, Reading
-from napari_epitome.results import TAG, group_of, show
+from napari_epitome.results import TAG, Result, group_of, members, show
 from napari_epitome.run_bar import RunBar
 
 
@@ -20,6 +24,8 @@ class ModelPicker(LayerChoice):
 
     One of another kind than an epitome is shown by its `epitome` attribute.
     """
+
+    picked = Signal()  # by the user, from the list or from a file
 
     def __init__(
         self,
@@ -36,6 +42,7 @@ class ModelPicker(LayerChoice):
         self.open_button = bar.button("Open", f"Open a {SUFFIX} file.", self._ask_to_open)
         self.save_button = bar.button("Save", f"Save it as a {SUFFIX} file.", self._ask_to_save)
         self.add(label, self.box, self.open_button, self.save_button)
+        self.box.activated.connect(self.picked)
 
     @property
     def model(self) -> Any:
@@ -52,36 +59,36 @@ class ModelPicker(LayerChoice):
             raise InputError(f"Choose the {self._noun} first: make one here, or press Open.")
         return self.model
 
-    def keep(self, model: Any, reading: Reading) -> Layer:
-        """Show a model beside the image that it was made from, in place of the last, and choose it.
-
-        Return the layer of its epitome's mean.
-        """
+    def keep(self, model: Any, reading: Reading) -> Steps:
+        """Show a model beside its image, in place of the last one, and choose it."""
         image = reading.layers[0]
         group, title = f"{model.kind} of {image.unique_id}", f"{image.name} {self._noun}"
-        mean = beside(self._viewer, group, panels(model, title)[:1], image)
-        self.choose(first := show(self._viewer, group, mean)[0])
-        return first
+        return self._offer(group, beside(self._viewer, group, panels(model, title)[:1], image))
 
-    def open(self, path: Path) -> None:
-        """Show a file's epitome, and choose it."""
-        with self._bar.explaining():
-            group, results = file_panels(path)
-            require_kind(results[0].metadata[MODEL], self._kinds)
-            self.choose(show(self._viewer, group, results)[0])
-            self._bar.conclude(f"Opened {path.name}.")
+    def open(self, path: Path, job: Job) -> None:
+        """In a worker, read a file's model, and have it shown and chosen."""
+        job.report("Opening")
+        group, results = file_panels(path)
+        require_kind(results[0].metadata[MODEL], self._kinds)
+        job.post(self._offer, group, results)
+        job.post(self._bar.conclude, f"Opened {path.name}.")
+        job.post(self.picked.emit)
+
+    def _offer(self, group: str, results: list[Result]) -> Steps:
+        yield from show(self._viewer, group, results)
+        self.choose(members(self._viewer, group).get(results[0].role))
 
     def _first_panels(self) -> list[Layer]:
         first: dict[str | None, Layer] = {}
         shown = [layer for layer in self._viewer.layers if {MODEL, TAG} <= layer.metadata.keys()]
         shown = [layer for layer in shown if layer.metadata[MODEL].kind in self._kinds]
-        for layer in sorted(shown, key=lambda layer: "mean" not in layer.metadata[TAG][1]):
+        for layer in sorted(shown, key=lambda layer: layer.metadata[TAG][1]):  # the mean first
             first.setdefault(group_of(layer), layer)
         return list(first.values())
 
     def _ask_to_open(self) -> None:
         if path := ask_to_open(self, f"Open the {self._noun}", SUFFIX):
-            self.open(path)
+            self._bar.start(partial(self.open, path))
 
     def _ask_to_save(self) -> None:
         model = self.require()

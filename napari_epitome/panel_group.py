@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from epitomic.model.epitome import Epitome
+from napari_epitome.job import Steps
 from napari_epitome.panels import MODEL, beside, panels
 from napari_epitome.reading import Layer, Reading
-from napari_epitome.results import TAG, members, show
+from napari_epitome.results import clear, group_of, members, show, title_of
 
 
 class PanelGroup:
@@ -21,40 +22,41 @@ class PanelGroup:
         self._image = readings[0].layers[0]
         self._group, self._title = f"epitome of {self._image.unique_id}", self._image.name
         if panel is not None:
-            self._group, role = panel.metadata[TAG]
-            self._title = panel.name.removesuffix(f" {role}")
+            self._group, self._title = str(group_of(panel)), title_of(panel)
         shown = [layer.metadata[MODEL] for layer in members(viewer, self._group).values()]
         self._kept: Epitome | None = shown[0] if shown else None
         self._previewing = self._fitted = False
 
-    def preview(self, epitome: Epitome) -> None:
-        self._previewing = True
-        self._show(epitome)
+    @property
+    def mean(self) -> Layer | None:
+        """The layer of the epitome's mean, or of its first channel."""
+        shown = members(self._viewer, self._group)
+        return shown.get("mean", shown.get("mean 1"))
 
-    def keep(self, epitome: Epitome) -> Layer:
-        """Show a finished epitome, and return the layer of its mean."""
+    def keep(self, epitome: Epitome) -> Steps:
+        """Show a finished epitome."""
+        yield from self.preview(epitome)
         self._kept, self._previewing = epitome, False
-        return self._show(epitome)
 
     def revert(self) -> None:
         """Put back what a preview replaced, unless the user has deleted it all."""
         if not (self._previewing and members(self._viewer, self._group)):
             return
         if self._kept:
-            self.keep(self._kept)
+            list(self.keep(self._kept))
         else:
-            show(self._viewer, self._group, [])
+            clear(self._viewer, self._group)
 
-    def _show(self, epitome: Epitome) -> Layer:
+    def preview(self, epitome: Epitome) -> Steps:
+        self._previewing = True
         column = panels(epitome, self._title, self.readings[0].layers)
         images = [reading.layers[0] for reading in self.readings]
         rightmost = max(images, key=lambda image: image.extent.world[1, -1])
         results = beside(self._viewer, self._group, column, rightmost)
-        mean, *_ = show(self._viewer, self._group, results)
+        yield from show(self._viewer, self._group, results)
         if not self._fitted and _mostly_in_view(self._image):  # else the user has zoomed in
             self._viewer.fit_to_view()
         self._fitted = True
-        return mean
 
 
 def _mostly_in_view(image: Layer) -> bool:

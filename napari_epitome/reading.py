@@ -1,7 +1,7 @@
 """Layers as the library's input, and its results back in the layers' axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -52,11 +52,9 @@ class Reading:
     def source(self) -> Source:
         """Return the image for the library. Only a large lazy one stays lazy."""
         parts = [arranged(array, self.lettering.order) for array in self.arrays]
-        image = np.stack(parts, axis=-1) if parts[1:] else parts[0]
-        image = np.asanyarray(image) if image.size <= _MOST_LOADED else image
-        return Source(
-            image, self.axes, marks=None if self.marks is None else self._arranged_marks()
-        )
+        image = loaded_if_small(np.stack(parts, axis=-1) if parts[1:] else parts[0])
+        marks = None if self.marks is None else self._arranged_marks()
+        return Source(image, self.axes, marks=marks)
 
     def like_layers(self, image: ArrayLike) -> list[ArrayLike]:
         """Split a result that is shaped like the source into an array for each layer."""
@@ -141,6 +139,17 @@ def _require_channels(layers: Sequence[Layer], letters: str) -> None:
             f"Channels must be of one size, not {' and '.join(map(by, shapes))}; "
             "treat these layers as separate images."
         )
+
+
+def loaded_if_small(array: ArrayLike) -> ArrayLike:
+    is_small = isinstance(array, da.Array) and array.size <= _MOST_LOADED
+    return np.asanyarray(array) if is_small else array
+
+
+def lazy(source: Source) -> Source:
+    """Return an image whose results are computed only when they are looked at."""
+    is_held = isinstance(source.array, np.ndarray)
+    return replace(source, array=da.asarray(source.array, name=False)) if is_held else source
 
 
 def lazy_unless_numpy(array: ArrayLike) -> ArrayLike:

@@ -1,15 +1,18 @@
 """Our layers in the viewer. Each belongs to a group, which a new run updates as a whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import dask.array as da
 import napari.layers
 import numpy as np
 
 from epitomic.model.source import ArrayLike
 from napari_epitome.filling import keep_filled
 from napari_epitome.gradual import gradual_levels
+from napari_epitome.job import Steps
 from napari_epitome.reading import Layer
 
 TAG = "epitomic"  # the key, in a layer's metadata, of its group and role
@@ -40,6 +43,12 @@ def group_of(layer: Layer) -> str | None:
     return group
 
 
+def title_of(layer: Layer) -> str:
+    """Return a layer's name, without its role if it is one of ours."""
+    name: str = layer.name
+    return name.removesuffix(f" {layer.metadata[TAG][1]}") if group_of(layer) else name
+
+
 def members(viewer: Any, group: str) -> dict[str, Layer]:
     """Return a group's layers by role. A copy that the user made comes later, and is left alone."""
     ours = [layer for layer in reversed(viewer.layers) if group_of(layer) == group]
@@ -62,46 +71,64 @@ def sampled(values: ArrayLike) -> ArrayLike:
     """Return enough finite values to set the contrast by: of a lazy array, its middle chunk."""
     if not isinstance(values, np.ndarray):
         values = np.asarray(values.blocks[tuple(count // 2 for count in values.numblocks)])
-    some = values.ravel()[:: values.size // _MOST_SAMPLED | 1].astype(float)
+    some = values.flat[:: values.size // _MOST_SAMPLED | 1].astype(float)
     return some[np.isfinite(some)] if np.isfinite(some).any() else np.zeros(1)
 
 
-def show(viewer: Any, group: str, results: Sequence[Result]) -> list[Layer]:
-    """Make `results` the layers of a group, leaving the user's selection as it is."""
-    selected, old = list(viewer.layers.selection), members(viewer, group)
-    layers = [_put(viewer, group, result, old.pop(result.role, None)) for result in results]
-    for stale in old.values():
-        _remove(viewer, stale)
-    selected = [layer for layer in selected if layer in viewer.layers]
-    if selected and set(selected) != set(viewer.layers.selection):
-        viewer.layers.selection = selected
-    return layers
+def show(viewer: Any, group: str, results: Sequence[Result]) -> Steps:
+    """Make `results` the layers of a group.
+
+    Adding or removing a layer takes napari a blink, so each is a step of its own.
+    """
+    for result in results:
+        old, keywords = members(viewer, group).get(result.role), result.keywords(group)
+        if old is not None and _can_hold(old, result):
+            _update(old, result.data, keywords)
+            continue
+        index = len(viewer.layers)
+        if old is not None:
+            index = viewer.layers.index(old)
+            keywords |= {"name": old.name, "visible": old.visible}
+            _remove(viewer, [old])
+            yield
+        _add(viewer, result, keywords, index)
+        yield
+    roles = [result.role for result in results]
+    _remove(viewer, [a for role, a in members(viewer, group).items() if role not in roles])
 
 
-def _put(viewer: Any, group: str, result: Result, old: Layer | None) -> Layer:
-    keywords = result.keywords(group)
-    if old is None:
-        return _add(viewer, result, keywords, len(viewer.layers))
-    if _can_hold(old, result):
-        _update(old, result.data, keywords)
-        return old
-    index = viewer.layers.index(old)
-    _remove(viewer, old)
-    return _add(viewer, result, keywords | {"name": old.name, "visible": old.visible}, index)
+def clear(viewer: Any, *groups: str) -> None:
+    """Remove the layers of some groups."""
+    _remove(viewer, [layer for group in groups for layer in members(viewer, group).values()])
 
 
-def _remove(viewer: Any, layer: Layer) -> None:
+def raise_to_top(viewer: Any, layers: Iterable[Layer]) -> None:
+    for layer in layers:
+        viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
+
+
+def _remove(viewer: Any, layers: Sequence[Layer]) -> None:
+    if not layers:
+        return
     # napari frees a layer's buffers in whichever OpenGL context is current. If that is not the
     # canvas's, and a new layer is the first to be drawn next, the driver crashes. napari has no
     # public way to its canvas, and Qt's list of widgets cannot tell one viewer's from another's.
     if isinstance(viewer, napari.Viewer):
         viewer.window._qt_viewer.canvas.native.makeCurrent()
-    viewer.layers.remove(layer)
+    selected = [layer for layer in viewer.layers.selection if layer not in layers]
+    with viewer.layers.batched_update():  # or napari collects all garbage after each
+        for layer in layers:
+            viewer.layers.remove(layer)
+    if selected:
+        viewer.layers.selection = selected
 
 
 def _can_hold(layer: Layer, result: Result) -> bool:
+    if result.kind == "shapes":
+        return bool(layer.ndim == result.data.shape[-1])
     return (
-        isinstance(layer.data, np.ndarray)
+        result.kind != "points"  # whose sizes and features cannot change with their data
+        and isinstance(layer.data, np.ndarray)
         and isinstance(result.data, np.ndarray)
         and (layer.data.ndim, layer.data.dtype) == (result.data.ndim, result.data.dtype)
         and getattr(layer, "rgb", False) == result.settings.get("rgb", False)
@@ -113,21 +140,31 @@ def _update(layer: Layer, data: ArrayLike, keywords: dict[str, Any]) -> None:
     if "contrast_limits" in keywords:
         layer.contrast_limits_range = keywords["contrast_limits"]
     layer.metadata = keywords.pop("metadata")
-    keywords.pop("rgb", None)  # which cannot change
     for name, value in keywords.items():
         now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
         if name not in _KEPT and not np.array_equal(now, value):  # each change redraws
             setattr(layer, name, value)
 
 
-def _add(viewer: Any, result: Result, keywords: dict[str, Any], index: int) -> Layer:
+def _add(viewer: Any, result: Result, keywords: dict[str, Any], index: int) -> None:
     data, levels = result.data, []
-    if not isinstance(data, np.ndarray):
+    if isinstance(data, da.Array):
         levels = gradual_levels(data, data.ndim - keywords.get("rgb", False))
         data, keywords["multiscale"] = (levels, True) if levels[1:] else (levels[0], False)
     layer = napari.layers.Layer.create(data, keywords, result.kind)
     layer.editable = layer.editable and not levels  # a lazy result cannot be painted on
-    viewer.layers.insert(index, layer)
+    with _keeping(viewer.layers.selection):
+        viewer.layers.insert(index, layer)
     if levels:
         keep_filled(viewer, layer, levels)
-    return layer
+
+
+@contextmanager
+def _keeping(selection: Any) -> Iterator[None]:
+    """napari selects a new layer. Unannounced, that rebuilds no controls and ends no stroke."""
+    selected = set(selection)
+    with selection.events.blocker_all() if selected else nullcontext():
+        yield
+        if selected:
+            selection.clear()
+            selection.update(selected)

@@ -17,12 +17,15 @@ _PATIENCE = 0.4  # seconds
 class RunBar(QWidget):
     """Runs one job at a time. `reword` may put an error in the terms of the widget's form."""
 
+    started = Signal()
     finished = Signal()  # after every run, however it ended
+    closed = Signal()  # with its widget
 
     def __init__(self) -> None:
         super().__init__()
         self.reword: Callable[[str], str] = str
         self.cancel_text = "Cancelled."
+        self.is_open = True
         self.warnings: list[str] = []  # of the latest run
         self.note = Note()
         self.cancel_button = button("Cancel", "Stop. Finished results stay.", self.cancel)
@@ -75,6 +78,7 @@ class RunBar(QWidget):
         self.destroyed.connect(self._cancel_job)
         self._idle.hide()
         self._active.show()
+        self.started.emit()
         self._timer.start(_POLL_MS)
         self._poll()
 
@@ -82,6 +86,12 @@ class RunBar(QWidget):
         if self._job and not self._job.cancelled:
             self._job.cancel()
             self.conclude(reason or self.cancel_text)
+
+    def shut(self) -> None:
+        """Stop all work, and let none follow the user while `is_open` stays false."""
+        self.is_open = False
+        self.cancel()
+        self.closed.emit()
 
     def conclude(self, text: str, *, error: bool = False) -> None:
         """Say how things ended: now, or when the current run does."""
@@ -105,8 +115,7 @@ class RunBar(QWidget):
             self._finish(job)
             return
         activity, fraction = ("Stopping", None) if job.cancelled else job.status
-        if self.note.text() != f"{activity}…":
-            self.note.say(f"{activity}…")
+        self.note.say(f"{activity}…")
         self._progress.setMaximum(0 if fraction is None else 100)
         self._progress.setValue(round(100 * (fraction or 0)))
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import epitomic as ep
 from epitomic.kernels.arrays import Array
+from napari_epitome.job import Steps
 from napari_epitome.panels import MODEL, beside, pictures
 from napari_epitome.reading import Layer
-from napari_epitome.results import TAG, members, show
+from napari_epitome.results import TAG, members, show, title_of
 
 _SIDES = 4  # of the epitome, along each of the new image's last two axes
 
@@ -16,13 +17,13 @@ def synthesise(epitome: ep.Epitome, seed: int) -> Array:
     return ep.sample(epitome, shape, rng=seed)
 
 
-def show_synthesis(viewer: Any, panel: Layer, image: Array) -> None:
+def show_synthesis(viewer: Any, panel: Layer, image: Array) -> Steps:
     """Put the image beside `panel`, a layer of its epitome, in place of the last one."""
-    owner, role = panel.metadata[TAG]
+    owner = panel.metadata[TAG][0]
     group, epitome = f"synthesis of {owner}", panel.metadata[MODEL]
     means = [layer for name, layer in sorted(members(viewer, owner).items()) if "mean" in name]
     image = image.reshape(*image.shape[: epitome.spatial_ndim], -1)
     results = pictures(epitome, image, "synthesis", means)
-    named = [each.named(panel.name.removesuffix(f" {role}")) for each in results]
-    show(viewer, group, beside(viewer, group, [named], panel))
+    named = [each.named(title_of(panel)) for each in results]
+    yield from show(viewer, group, beside(viewer, group, [named], panel))
     viewer.fit_to_view()

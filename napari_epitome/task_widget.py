@@ -1,7 +1,6 @@
 """The base of widgets that work on the viewer's images."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from epitomic.errors import InputError
@@ -27,17 +26,14 @@ class TaskWidget(Dock):
         self.live = Live(self.bar)
         self._in_use: list[Layer] = []
         self.add(self.input)
+        self.bar.finished.connect(self._release)
         self.viewer.layers.events.removed.connect(self._on_removed)
 
     def run(self, work: Callable[[Job], None], readings: Sequence[Reading]) -> None:
         """Run `work(job)` in the background, for as long as the images' layers exist."""
         self._in_use = [layer for reading in readings for layer in reading.layers]
         self.live.cancel()
-        self.start(work)
-
-    def closed(self) -> None:
-        super().closed()
-        self.live.cancel()
+        self.bar.start(work)
 
     def write(
         self, verb: str, model: Any, options: Mapping[str, Any], strokes: StrokePicker | None = None
@@ -47,15 +43,10 @@ class TaskWidget(Dock):
         if others:
             raise InputError("Tick one image to write its result; the Batch widget does many.")
         whole = WholeResult(verb, model, options, reading)
-
-        def work(job: Job, path: Path) -> None:
-            job.post(self.bar.conclude, whole.write(path))
-
         if path := ask_to_save(self, "Write the whole result", ".zarr"):
-            self.run(lambda job: work(job, path), [reading])
+            self.run(lambda job: job.post(self.bar.conclude, whole.write(path)), [reading])
 
     def _release(self) -> None:
-        super()._release()
         self._in_use = []
 
     def _on_removed(self, event: Any) -> None:

@@ -11,7 +11,7 @@ STROKES = {
 
 viewer, widget = dock("Segment")
 viewer.add_image(data.immunohistochemistry(), name="tissue")
-widget.form.fields["names"].value = "1=gland, 2=stroma"
+widget.classes.form.fields["names"].value = "1=gland, 2=stroma"
 widget.strokes.new_button.click()
 strokes = viewer.layers["tissue strokes"]
 strokes.brush_size, strokes.opacity = 5, 1

@@ -11,13 +11,13 @@ from epitomic.blocks.plan import Plan
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.source import Region, Source
-from epitomic.tasks.motion.tracking import TrackTask
+from epitomic.tasks.catalog import TASKS
 from napari_epitome.controls import Rows, one_shot
-from napari_epitome.job import Job
+from napari_epitome.job import Job, Steps
 from napari_epitome.live import Live
 from napari_epitome.overlays import labels_over
 from napari_epitome.reading import Reading
-from napari_epitome.results import Result, group_of, members, placement, show
+from napari_epitome.results import Result, clear, group_of, members, placement, show
 from napari_epitome.stroke_picker import StrokePicker
 from napari_epitome.task_widget import TaskWidget
 from napari_epitome.visible import on_view_changed, visible_region
@@ -49,9 +49,8 @@ class MotionControls(Rows):
         )
         self.arrows = QCheckBox("Show as vectors")
         self.arrows.setToolTip("Draw where the pixels in view move in the next frame.")
-        self._settled = one_shot(
-            self, self._draw_arrows
-        )  # napari knows what is in view only once it has drawn
+        # napari knows what is in view only once it has drawn.
+        self._settled = one_shot(self, self._draw_arrows)
         self.add("Objects", self.track_button, self.correct_button)
         self.add("Motion", self.arrows)
         self.arrows.toggled.connect(self._on_toggled)
@@ -76,7 +75,7 @@ class MotionControls(Rows):
 
         def work(job: Job) -> None:
             source = reading.source()
-            plan = Plan.of(TrackTask(), source).prepared(source)
+            plan = Plan.of(TASKS["track"].make(None, {}), source).prepared(source)
             tracked = reading.per_pixel(plan.read_and_compute(source, plan.whole)["tracked"])
             result = labels_over(reading.layers[0], "tracked", np.array(tracked))
             job.post(self._show_tracks, reading, result)
@@ -97,8 +96,12 @@ class MotionControls(Rows):
         tracked.visible, viewer.layers.selection.active = False, painted
         self._widget.bar.conclude("Correct the labels on this frame, and press Track.")
 
-    def _show_tracks(self, reading: Reading, result: Result) -> None:
-        show(self._widget.viewer, _tracks_of(reading), [result])[0].visible = True
+    def _show_tracks(self, reading: Reading, result: Result) -> Steps:
+        viewer, group = self._widget.viewer, _tracks_of(reading)
+        yield from show(viewer, group, [result])
+        for layer in members(viewer, group).values():
+            layer.visible = True
+        self._widget.bar.conclude("Tracked. Where it goes wrong, press Edit frame.")
 
     def _stack(self) -> Reading | None:
         try:
@@ -117,7 +120,7 @@ class MotionControls(Rows):
         if on:
             self._follow_view()
         else:
-            show(self._widget.viewer, _VECTORS, [])
+            clear(self._widget.viewer, _VECTORS)
 
     def _on_removed(self, event: Any) -> None:
         if group_of(event.value) == _VECTORS:
@@ -157,10 +160,8 @@ def _arrows(source: Source, view: Region) -> tuple[Array, int]:
     if time + 1 == source.frames[0]:
         return np.zeros((0, 2, len(view))), spacing
     around = tuple(slice(max(0, p.start - _CONTEXT), p.stop + _CONTEXT) for p in view[-ndim:])
-    if (
-        prod(len(range(size)[part]) for part, size in zip(around, source.space, strict=True))
-        > _MOST_IN_VIEW
-    ):
+    sides = [len(range(size)[part]) for part, size in zip(around, source.space, strict=True)]
+    if prod(sides) > _MOST_IN_VIEW:
         raise InputError("Too much is in view to find its motion; zoom in.")
     frames = source.raw((slice(time, time + 2), *view[1:-ndim], *around))
     reference, moving = frames.reshape(2, *frames.shape[-ndim - 1 :])

@@ -1,18 +1,20 @@
 """An image's layers in the viewer: the front with transparency, the back, the alpha, the shape."""
 
+from __future__ import annotations  # so that the task is imported by its worker
+
 from typing import Any
 
 import numpy as np
 
+import epitomic as ep
 from epitomic.kernels.arrays import Array
 from epitomic.model.resampling import enlarged
 from epitomic.model.source import ArrayLike
-from epitomic.tasks.layers.model import LayerModel
-from epitomic.tasks.layers.separate import Layers
+from napari_epitome.job import Steps
 from napari_epitome.overlays import appearance, as_colour, over
 from napari_epitome.panels import PITCH
 from napari_epitome.reading import Layer, Reading
-from napari_epitome.results import Result, members, show
+from napari_epitome.results import Result, members, raise_to_top, show
 
 _MOST_PREVIEWED = 2**24  # pixels
 
@@ -32,7 +34,7 @@ def alpha_of(reading: Reading, alpha: ArrayLike) -> Result:
     )
 
 
-def layers_of(reading: Reading, found: Layers) -> list[tuple[Layer, list[Result]]]:
+def layers_of(reading: Reading, found: ep.Layers) -> list[tuple[Layer, list[Result]]]:
     """Return the back and the front of each of an image's layers."""
     alpha, made = reading.per_pixel(found.alpha), []
     fronts, backs = map(reading.like_layers, found.layers)
@@ -49,7 +51,7 @@ def layers_of(reading: Reading, found: Layers) -> list[tuple[Layer, list[Result]
 def _transparent(image: Layer, front: ArrayLike, alpha: ArrayLike) -> ArrayLike:
     """Return RGBA bytes, in the colours and contrast in which the image is shown."""
     low, high = image.contrast_limits
-    level = ((front - low) / (high - low)).clip(0, 1) ** image.gamma
+    level = np.nan_to_num((front - low) / (high - low)).clip(0, 1) ** image.gamma
     if image.rgb:
         colours = [level[..., channel] for channel in range(3)]
     else:
@@ -64,16 +66,15 @@ class Shown:
     def __init__(self, viewer: Any, reading: Reading) -> None:
         self._viewer, self.reading, self._image = viewer, reading, reading.layers[0]
 
-    def alpha(self, result: Result) -> None:
-        show(self._viewer, _group("alpha", self._image), [result])
+    def alpha(self, result: Result) -> Steps:
+        return show(self._viewer, _group("alpha", self._image), [result])
 
-    def layers(self, made: list[tuple[Layer, list[Result]]]) -> None:
+    def layers(self, made: list[tuple[Layer, list[Result]]]) -> Steps:
         for image, results in made:
-            show(self._viewer, _group("layers", image), results)
-        for alpha in self._members("alpha"):
-            self.raise_layer(alpha)
+            yield from show(self._viewer, _group("layers", image), results)
+        raise_to_top(self._viewer, self._members("alpha"))
 
-    def shape(self, model: LayerModel | None, under: Layer | None) -> None:
+    def shape(self, model: ep.LayerModel | None, under: Layer | None) -> Steps:
         """Put the shape epitome below the panel of the appearance epitomes."""
         group, results = _group("shape", self._image), []
         if model and model.shape and under is not None:
@@ -82,13 +83,7 @@ class Shown:
             place = {"scale": scale, "translate": (top, under.translate[1])}
             settings = place | {"units": under.units, "contrast_limits": (0, 1)}
             results = [Result("shape epitome", model.shape.mean, settings).named(self._image.name)]
-        show(self._viewer, group, results)
-
-    def raise_layer(self, layer: Layer) -> None:
-        layers = self._viewer.layers
-        selected = list(layers.selection)
-        layers.move(layers.index(layer), len(layers))
-        layers.selection = selected
+        return show(self._viewer, group, results)
 
     def toggle_object(self) -> bool:
         """Show the back alone, or the front and the alpha again. Return whether it is gone."""

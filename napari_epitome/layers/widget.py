@@ -1,5 +1,7 @@
 """The Layers widget: split an image or a video into a front and a back, and correct it by paint."""
 
+from __future__ import annotations  # so that the task is imported by its worker
+
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,15 +14,16 @@ from epitomic.model.source import ArrayLike, open_sources
 from epitomic.tasks.layers.options import LayerOptions
 from napari_epitome.controls import Note, Rows
 from napari_epitome.form import OptionForm
-from napari_epitome.job import Job
+from napari_epitome.job import Job, Steps
 from napari_epitome.layers.motion import MotionControls
 from napari_epitome.layers.showing import Shown, alpha_of, layers_of, preview
 from napari_epitome.model_picker import ModelPicker
 from napari_epitome.reading import Reading
+from napari_epitome.results import raise_to_top
 from napari_epitome.stroke_picker import StrokePicker
 from napari_epitome.task_widget import TaskWidget
 
-_HINT = "Paint label 1 on the front and 2 on the back. A still image follows each stroke."
+_HINT = "Press Separate. To guide it, press New, and paint label 1 on the front and 2 on the back."
 _FOUND = "The front is tinted. Paint to correct it."
 
 
@@ -37,7 +40,7 @@ class _Request:
     def is_still(self) -> bool:
         return len(self.reading.pixel_axes) == 2
 
-    def after(self, found: ep.Layers) -> "_Request":
+    def after(self, found: ep.Layers) -> _Request:
         """Strokes correct a good unaided split. Otherwise, they all make a new one."""
         unaided = self.reading.marks is None or not self.reading.marks.any()
         is_fresh = self.model is None and self.init is None
@@ -54,12 +57,12 @@ class LayersWidget(TaskWidget):
         self._last: tuple[_Request, ep.Layers] | None = None
         self.motion = MotionControls(self, self.strokes)
         hint.say(_HINT)
-        self.add(self.strokes, hint, self._result_buttons(), self.motion, self.models, self.form)
+        self.add(hint, self.strokes, self._result_buttons(), self.motion, self.models, self.form)
         self.separate_button = bar.add_action(
             "Separate", "Split the image, by the strokes if there are any.", self._separate
         )
         self.apply_button = bar.add_action(
-            "Apply model",
+            "Apply",
             "Split the image as the chosen model was split.",
             lambda: self._separate(self.models.require()),
         )
@@ -126,15 +129,16 @@ class LayersWidget(TaskWidget):
         later = "" if isinstance(found.alpha, np.ndarray) else " It is drawn as it comes into view."
         job.post(self._conclude, shown, (found.note or _FOUND) + later)
 
-    def _keep(self, shown: Shown, request: _Request, found: ep.Layers) -> None:
+    def _keep(self, shown: Shown, request: _Request, found: ep.Layers) -> Steps:
         self._last = request, found
         if found.model is not self.models.model:
-            panel = self.models.keep(found.model, request.reading) if found.model else None
-            shown.shape(found.model, panel)
+            if found.model:
+                yield from self.models.keep(found.model, request.reading)
+            yield from shown.shape(found.model, self.models.layer)
 
     def _conclude(self, shown: Shown, note: str) -> None:
         if (strokes := self.strokes.layer_over(shown.reading.layers[0])) is not None:
-            shown.raise_layer(strokes)
+            raise_to_top(self.viewer, [strokes])
         self.bar.conclude(note)
 
     def _result(self) -> tuple[_Request, ep.Layers]:

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QCheckBox
 
 from epitomic.model.source import Region
 from napari_epitome.controls import one_shot
-from napari_epitome.job import Job
+from napari_epitome.job import Job, Steps
 from napari_epitome.live import Live
 from napari_epitome.restore.restoring import Restored, Restoring, clear_preview, show_restored
 from napari_epitome.run_bar import RunBar
@@ -60,11 +60,11 @@ class Preview(QCheckBox):
 
             self._live.request(work, interrupt=False)
 
-    def _show(self, restored: Restored, region: Region) -> None:
+    def _show(self, restored: Restored, region: Region) -> Steps:
         if self._shown and self._shown.reading.layers != restored.reading.layers:
             self._clear()
         self._shown, self._region = restored, region
-        show_restored(self._viewer, restored, preview=True)
+        yield from show_restored(self._viewer, restored, preview=True)
         self._bar.conclude(f"{restored.note} Apply does the whole image.".strip())
 
     def _clear(self) -> None:

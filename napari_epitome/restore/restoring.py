@@ -15,9 +15,10 @@ from epitomic.model.axes import Shape
 from epitomic.model.fitting import require_fit
 from epitomic.model.source import ArrayLike, Region, Source
 from epitomic.tasks.catalog import TASKS
+from napari_epitome.job import Steps
 from napari_epitome.overlays import appearance, as_colour, over
 from napari_epitome.reading import Layer, Reading, lazy_unless_numpy
-from napari_epitome.results import sampled, show
+from napari_epitome.results import clear, sampled, show
 
 _MOST_PREVIEWED = 2**18  # pixels
 _DIFFERENCES = {"denoise": "removed", "inpaint": "removed", "upscale": "added", "edit": "added"}
@@ -100,19 +101,18 @@ class Restoring:
         changes = np.abs(sampled(difference))
         spread = float(np.percentile(changes[changes > 0], 99)) if changes.any() else 1.0
         corner, note = tuple(part.start for part in at), note_of(plan.state)
+        values = as_colour(values, self.reading.arrays[0].dtype) if self.reading.rgb else values
         return Restored(
             self.reading, (name, role), values, difference, spread, corner, plan.zoom, note
         )
 
 
-def show_restored(viewer: Any, restored: Restored, *, preview: bool = False) -> None:
+def show_restored(viewer: Any, restored: Restored, *, preview: bool = False) -> Steps:
     """Lay the result over the image, with the difference hidden above it."""
     reading, (name, role) = restored.reading, restored.roles
     suffix, group = (" (preview)", "preview") if preview else ("", name)
-    values = restored.values
-    values = as_colour(values, reading.arrays[0].dtype) if reading.rgb else values
     limits = (-restored.spread, restored.spread)
-    parts = zip(*map(reading.like_layers, (values, restored.difference)), strict=True)
+    parts = zip(*map(reading.like_layers, (restored.values, restored.difference)), strict=True)
     for image, (result, difference) in zip(reading.layers, parts, strict=True):
         blending = "translucent_no_depth" if image is reading.layers[0] else "additive"
         look = appearance(image) | _place(image, restored) | {"blending": blending}
@@ -121,12 +121,11 @@ def show_restored(viewer: Any, restored: Restored, *, preview: bool = False) -> 
             over(image, name + suffix, result, **look),
             over(image, role + suffix, difference, **signed),
         ]
-        show(viewer, _group(group, image), layers)
+        yield from show(viewer, _group(group, image), layers)
 
 
 def clear_preview(viewer: Any, reading: Reading) -> None:
-    for image in reading.layers:
-        show(viewer, _group("preview", image), [])
+    clear(viewer, *(_group("preview", image) for image in reading.layers))
 
 
 def _group(name: str, image: Layer) -> str:

@@ -56,16 +56,13 @@ class RestoreWidget(TaskWidget):
         self._connect()
         self._follow_task()
 
-    def closed(self) -> None:
-        super().closed()
-        self.preview.setChecked(False)
-
     @property
     def _verb(self) -> str:
         return _VERBS[self.task.currentText()]
 
     def _connect(self) -> None:
         self.task.currentIndexChanged.connect(self._follow_task)
+        self.bar.closed.connect(self._end_preview)
         pickers = (self.models, self.holes, self.examples, self.paint)
         for changed in (
             *(picker.box.currentIndexChanged for picker in pickers),
@@ -81,6 +78,9 @@ class RestoreWidget(TaskWidget):
         for verb, control in (*self._own.items(), *self.forms.items()):
             control.setVisible(verb == self._verb)
         self.preview.outdate()
+
+    def _end_preview(self) -> None:
+        self.preview.setChecked(False)
 
     def _model(self) -> Any:
         entry = TASKS[self._verb]
@@ -115,7 +115,7 @@ class RestoreWidget(TaskWidget):
             said = f"{restored.note} What was {restored.roles[1]} is in a hidden layer."
             job.post(self.bar.conclude, said.strip())
 
-        self.preview.setChecked(False)
+        self._end_preview()
         self.run(work, [each.reading for each in restorings])
 
     def _write(self) -> None:

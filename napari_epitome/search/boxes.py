@@ -27,9 +27,8 @@ class BoxDrawing(QObject):
         super().__init__(parent)
         self._viewer = viewer
         self.layer: Layer = None
-        self._soon = one_shot(
-            self, self._settle
-        )  # napari is still at work on a shape when it announces it
+        # napari is still at work on a shape when it announces it.
+        self._soon = one_shot(self, self._settle)
 
     def begin(self, image: Layer) -> None:
         """Let the user draw over an image, or any other that is in view."""

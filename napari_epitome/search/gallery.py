@@ -20,10 +20,8 @@ from napari_epitome.run_bar import RunBar
 
 SIDE = 68
 _GAP, _CAPTION = 6, 16
-_MOST_WAITING, _MOST_KEPT = 256, 2048
+_AT_ONCE, _MOST_WAITING, _MOST_KEPT = 24, 256, 2048  # thumbnails
 _MARKS = {True: "#2fbf5f", False: "#e5484d"}
-
-_AT_ONCE = 24
 
 Looks = tuple[object, ...]  # all that decides a thumbnail
 
@@ -44,16 +42,13 @@ class HitModel(QAbstractTableModel):
 
     def show(self, hits: Hits | None, originals: Originals | None, worst_first: bool) -> None:
         self.beginResetModel()
-        self.stop()
+        self.drawing.cancel()
+        self._waiting.clear()
         if originals is not self._originals:
             self._pictures.clear()
         self.hits, self._originals = hits, originals
         self._order = hits.order[:: -1 if worst_first else 1] if hits else self._order[:0]
         self.endResetModel()
-
-    def stop(self) -> None:
-        self.drawing.cancel()
-        self._waiting.clear()
 
     def arrange(self, columns: int) -> None:
         self.beginResetModel()

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 import epitomic as ep
 from epitomic.batch.index_results import Originals, draw_sheet
 from epitomic.errors import InputError
 from epitomic.tasks.retrieval.hits import MOST_MARKS, Hit, Hits
 from epitomic.tasks.retrieval.index import Index
-from napari_epitome.controls import choice
+from napari_epitome.controls import choice, side_by_side
 from napari_epitome.dialogs import ask_to_save
-from napari_epitome.dock import Dock
 from napari_epitome.job import Job
 from napari_epitome.live import Live
 from napari_epitome.reading import Reading, counted
+from napari_epitome.run_bar import RunBar
 from napari_epitome.search.gallery import Gallery
 from napari_epitome.search.stage import Stage
 
@@ -26,10 +26,10 @@ _ON_SHEET = 48, 16  # best and worst
 class Results(QWidget):
     """Runs queries, of which only the latest counts, and shows what they find."""
 
-    def __init__(self, dock: Dock) -> None:
+    def __init__(self, viewer: Any, bar: RunBar) -> None:
         super().__init__()
-        self._dock, bar = dock, dock.bar
-        self.gallery, self.stage = Gallery(bar), Stage(dock.viewer)
+        self._bar = bar
+        self.gallery, self.stage = Gallery(bar), Stage(viewer)
         self._searching, self._visiting = Live(bar), Live(bar)
         self._unmarked: Hits | None = None
         self._originals: Originals | None = None
@@ -51,8 +51,8 @@ class Results(QWidget):
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.addWidget(self.gallery, 1)
-        column.addLayout(_row(self.good_button, self.bad_button, self.like_button))
-        column.addLayout(_row(self.order, self.csv_button, self.sheet_button))
+        column.addWidget(side_by_side(self.good_button, self.bad_button, self.like_button))
+        column.addWidget(side_by_side(self.order, self.csv_button, self.sheet_button))
         self.order.currentIndexChanged.connect(lambda: self._display(self.hits))
         self.gallery.chosen.connect(self._visit)
 
@@ -84,14 +84,10 @@ class Results(QWidget):
         self._searching.request(work)
 
     def forget(self) -> None:
-        self.stop()
+        self._searching.cancel()
+        self._visiting.cancel()
         self._unmarked = None
         self._display(None)
-
-    def stop(self) -> None:
-        for each in (self._searching, self._visiting):
-            each.cancel()
-        self.gallery.source.stop()
 
     def _answer(self, hits: Hits, said: str) -> None:
         self._unmarked, self.gallery.source.marks = hits, {}
@@ -99,14 +95,14 @@ class Results(QWidget):
         self.stage.clear()
         found = int(hits.found.sum())
         some = f" {found} meet the query; the others are dimmed." if found < len(hits) else ""
-        self._dock.bar.conclude(said or f"Ranked {counted(len(hits), 'image')}.{some}")
+        self._bar.conclude(said or f"Ranked {counted(len(hits), 'image')}.{some}")
 
     def _display(self, hits: Hits | None) -> None:
         self.gallery.source.show(hits, self._originals, self.order.currentIndex() == 1)
 
     def _visit(self, hit: Hit) -> None:
         if self.hits and self._originals:
-            self._dock.bar.conclude(f"{hit.file or hit.label} scores {hit.score:.3g}.")
+            self._bar.conclude(f"{hit.file or hit.label} scores {hit.score:.3g}.")
             self._visiting.request(
                 self.stage.visit(self.hits, hit, self._originals, self._readings)
             )
@@ -123,9 +119,7 @@ class Results(QWidget):
         def work(job: Job) -> None:
             assert hits is not None
             job.post(self._display, _sorted(hits.refine(good=good, bad=bad)))
-            job.post(
-                self._dock.bar.conclude, f"Ranked again, from {len(good)} good and {len(bad)} bad."
-            )
+            job.post(self._bar.conclude, f"Ranked again, from {len(good)} good and {len(bad)} bad.")
 
         self._searching.request(work)
 
@@ -145,10 +139,10 @@ class Results(QWidget):
     def _save(self, suffix: str, write: Callable[[Path], None]) -> None:
         def work(job: Job, path: Path) -> None:
             write(path)
-            job.post(self._dock.bar.conclude, " ".join([f"Saved {path.name}.", *job.warnings[:1]]))
+            job.post(self._bar.conclude, " ".join([f"Saved {path.name}.", *job.warnings[:1]]))
 
         if path := ask_to_save(self, "Save the results", suffix):
-            self._dock.start(lambda job: work(job, path))
+            self._bar.start(lambda job: work(job, path))
 
     def _selected(self) -> list[Hit]:
         if len(self.gallery.selectedIndexes()) + len(self.gallery.source.marks) > MOST_MARKS:
@@ -167,10 +161,3 @@ def _sorted(hits: Hits) -> Hits:
     """Do in the worker what the gallery would otherwise wait for."""
     hits.order  # noqa: B018
     return hits
-
-
-def _row(*controls: Any) -> QHBoxLayout:
-    row = QHBoxLayout()
-    for control in controls:
-        row.addWidget(control, 1)
-    return row

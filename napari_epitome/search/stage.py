@@ -1,12 +1,10 @@
 """Showing a hit in the viewer: its slice or its file, its outline and its heat map."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import dask.array as da
 import numpy as np
-from napari.layers import Layer as NapariLayer
 
 import epitomic as ep
 from epitomic.batch.index_results import Originals
@@ -16,12 +14,11 @@ from epitomic.model.source import ArrayLike, Source
 from epitomic.tasks.retrieval.hits import Hit, Hits
 from epitomic.tasks.retrieval.items import Item
 from epitomic.tasks.retrieval.thumbnails import COOL, HOT, OUTLINES
-from napari_epitome.files import LayerData
-from napari_epitome.job import Job
+from napari_epitome.job import Job, Steps
 from napari_epitome.opening import layers_of
 from napari_epitome.overlays import over
-from napari_epitome.reading import Layer, Reading
-from napari_epitome.results import Result, members, placement, show
+from napari_epitome.reading import Layer, Reading, lazy, loaded_if_small
+from napari_epitome.results import Result, clear, members, placement, raise_to_top, show
 
 _FILE, _OUTLINE, _HEAT = "search file", "search outline", "search heat"
 
@@ -65,62 +62,69 @@ class Stage:
                 return
             image = reopen(item)
             if not is_open:
-                job.post(self._open, item, Source(image.data, image.axes), layers_of([image]))
+                results = [
+                    Result(f"{kind} {at}", loaded_if_small(data), settings, kind=kind)
+                    for at, (data, settings, kind) in enumerate(layers_of([image]))
+                ]
+                job.post(self._open, item, Source(image.data, image.axes), results)
             job.post(lambda: self._go(hits, hit, self.opened[0]))
 
         return work
 
     def clear(self) -> None:
-        for group in (_OUTLINE, _HEAT):
-            show(self._viewer, group, [])
+        clear(self._viewer, _OUTLINE, _HEAT)
 
-    def _open(self, item: Item, source: Source, layers: Sequence[LayerData]) -> None:
-        was = [each.layer.extent.world.tolist() for each in self.opened]
-        selected = list(self._viewer.layers.selection)
-        show(self._viewer, _FILE, [])
-        for at, (data, settings, kind) in enumerate(layers):
-            keywords = Result(str(at), data, settings).keywords(_FILE)
-            self._viewer.layers.insert(at, NapariLayer.create(data, keywords, kind))
-        self._viewer.layers.selection = [each for each in selected if each in self._viewer.layers]
-        layer = members(self._viewer, _FILE)["0"]
+    def _open(self, item: Item, source: Source, results: Sequence[Result]) -> Steps:
+        """The file's layers go to the bottom, under any box."""
+        was, self._file = [each.layer.extent.world.tolist() for each in self.opened], None
+        yield from show(self._viewer, _FILE, results)
+        shown, layers = members(self._viewer, _FILE), self._viewer.layers
+        for at, result in enumerate(results):
+            shown[result.role].name = result.settings["name"]
+            layers.move(layers.index(shown[result.role]), at)
+        layer = layers[0]
         self._file = item, Placed(layer, range(layer.ndim), lambda: source, lambda values: values)
         if was != [layer.extent.world.tolist()]:
             self._viewer.fit_to_view()
 
-    def _go(self, hits: Hits, hit: Hit, placed: Placed) -> None:
-        layer, dims = placed.layer, self._viewer.dims
+    def _go(self, hits: Hits, hit: Hit, placed: Placed) -> Steps:
         corners = np.array([_corners(placed, hit.frame, box) for box in hit.boxes])
-        middle = layer.data_to_world(corners[0].mean(0))
-        dims.set_point(range(dims.ndim - layer.ndim, dims.ndim), middle)
+        self._bring_into_view(placed.layer, corners[0].mean(0))
+        yield from self._heat(hits, placed)
+        outline = [_outline(placed.layer, corners)] if placed.layer.ndim > 1 else []
+        yield from show(self._viewer, _OUTLINE, outline)
+        raise_to_top(self._viewer, members(self._viewer, _OUTLINE).values())
+
+    def _bring_into_view(self, layer: Layer, pixel: Array) -> None:
+        dims, point = self._viewer.dims, layer.data_to_world(pixel)
+        dims.set_point(range(dims.ndim - layer.ndim, dims.ndim), point)
         low, high = layer.corner_pixels * layer.downsample_factors[layer.data_level][: layer.ndim]
         shown = [axis - dims.ndim + layer.ndim for axis in dims.displayed[-2:]]
-        if (
-            min(shown) >= 0
-            and not (corners[0].mean(0).clip(low, high) == corners[0].mean(0))[shown].all()
-        ):
-            self._viewer.scene.camera.center = [middle[axis] for axis in shown]
-        self._heat(hits, placed)
-        look = {
-            "face_color": "transparent",
-            "edge_width": max(0.6, np.ptp(corners[0], axis=0).max() / 40),
-        }
-        look |= {"edge_color": np.resize(OUTLINES, len(corners)).tolist(), "opacity": 1.0}
-        settings = placement(layer) | look | {"name": "match", "shape_type": "polygon"}
-        outline = [Result("match", corners, settings, kind="shapes")] if layer.ndim > 1 else []
-        show(self._viewer, _OUTLINE, [])  # so that it comes back on top
-        show(self._viewer, _OUTLINE, outline)
+        if min(shown) >= 0 and (pixel.clip(low, high) != pixel)[shown].any():
+            self._viewer.scene.camera.center = [point[axis] for axis in shown]
 
-    def _heat(self, hits: Hits, placed: Placed) -> None:
+    def _heat(self, hits: Hits, placed: Placed) -> Steps:
         """The map is lazy, so only what is looked at is computed."""
-        if not hits.are_unusual or self._heated != (hits.index, placed.layer):
-            show(self._viewer, _HEAT, [])
+        if not hits.are_unusual or self._heated != (hits.index, placed):
+            clear(self._viewer, _HEAT)
+            yield
         if hits.are_unusual and not members(self._viewer, _HEAT):
-            source, self._heated = placed.source(), (hits.index, placed.layer)
-            if isinstance(source.array, np.ndarray):
-                source = replace(source, array=da.asarray(source.array, name=False))
-            heat = placed.per_pixel(ep.heat_map(source, hits.index))
+            self._heated = hits.index, placed
+            heat = placed.per_pixel(ep.heat_map(lazy(placed.source()), hits.index))
             look = {"colormap": "red", "blending": "additive", "contrast_limits": (COOL, HOT)}
-            show(self._viewer, _HEAT, [over(placed.layer, "heat", heat, **look)])
+            yield from show(self._viewer, _HEAT, [over(placed.layer, "heat", heat, **look)])
+
+
+def _outline(image: Layer, corners: Array) -> Result:
+    look = {
+        "name": "match",
+        "opacity": 1.0,
+        "shape_type": "polygon",
+        "face_color": "transparent",
+        "edge_color": np.resize(OUTLINES, len(corners)).tolist(),
+        "edge_width": max(0.6, np.ptp(corners[0], axis=0).max() / 40),
+    }
+    return Result("match", corners, placement(image) | look, kind="shapes")
 
 
 def _corners(placed: Placed, frame: Sequence[int], box: Sequence[slice]) -> Array:

@@ -14,7 +14,7 @@ from epitomic.tasks.retrieval.index import Index
 from napari_epitome.controls import Rows, choice
 from napari_epitome.dialogs import ask_for_folder, ask_to_save
 from napari_epitome.files import SUFFIX
-from napari_epitome.job import Job
+from napari_epitome.job import Job, Steps
 from napari_epitome.model_picker import ModelPicker
 from napari_epitome.panels import on_torus
 from napari_epitome.reading import Reading, counted
@@ -42,12 +42,12 @@ class SearchWidget(TaskWidget):
             viewer, self.models, "Each colour painted on the epitome is a region.", "regions"
         )
         self.combine = choice("Which regions a hit needs a patch in.", _ALL, _ANY, _BUT_LAST)
-        self.boxes, self.results = BoxDrawing(viewer, self), Results(self)
+        self.boxes, self.results = BoxDrawing(viewer, self), Results(viewer, bar)
         self._indexed: list[Reading] = []
         rows = Rows()
         rows.add("Hits use", self.combine)
         self.add(self.base, self.models, self.strokes, rows)
-        self.outer.insertWidget(1, self.results, 2)
+        self.pin(self.results, fills=True)
         action = bar.add_action
         self.index_button = action("Index", "Index the ticked images.", self._index)
         self.folder_button = action(
@@ -63,10 +63,6 @@ class SearchWidget(TaskWidget):
         self.models.box.currentIndexChanged.connect(self._follow)
         self.input.changed.connect(self._follow)
 
-    def closed(self) -> None:
-        super().closed()
-        self.results.stop()
-
     def _index(self) -> None:
         readings, base = self.input.read(), self.base.model
         names = [reading.layers[0].name for reading in readings]
@@ -77,9 +73,9 @@ class SearchWidget(TaskWidget):
 
         self.run(work, readings)
 
-    def _keep(self, index: Index, readings: list[Reading]) -> None:
+    def _keep(self, index: Index, readings: list[Reading]) -> Steps:
         self._indexed = readings
-        self.models.keep(index, readings[0])
+        yield from self.models.keep(index, readings[0])
         self._follow()
         self.viewer.fit_to_view()
         self.bar.conclude(f"Indexed {counted(len(index), 'image')}. {_NEXT}")
@@ -90,7 +86,7 @@ class SearchWidget(TaskWidget):
 
         def work(job: Job, folder: Path, path: Path) -> None:
             report = batch.index_files(folder, path, model=base)
-            job.post(self.models.open, path)
+            self.models.open(path, job)
             failures = list(report.failures.values())
             left_out = (
                 f"{counted(len(failures), 'image')} left out: {failures[0]} " if failures else ""
@@ -98,7 +94,7 @@ class SearchWidget(TaskWidget):
             job.post(self._browse, f"{left_out}{path.name} is ready. {_OPEN}")
 
         if folder and path:
-            self.start(lambda job: work(job, folder, path))
+            self.bar.start(lambda job: work(job, folder, path))
 
     def _browse(self, said: str) -> None:
         """A folder's images are not in the viewer, so the gallery offers some to draw on."""

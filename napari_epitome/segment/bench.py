@@ -12,7 +12,6 @@ from epitomic.model.fitting import require_fit
 from epitomic.model.source import Region, Source
 from epitomic.progress import report
 from epitomic.tasks.segmentation.geometry import Place, places_in
-from epitomic.tasks.segmentation.learning import Teacher
 from epitomic.tasks.segmentation.model import LabelModel
 from epitomic.tasks.segmentation.options import ViewOptions
 from epitomic.tasks.segmentation.sights import Sights
@@ -26,7 +25,7 @@ class Bench:
 
     def __init__(self, readings: Sequence[Reading]) -> None:
         self.readings = readings
-        self._teachers: dict[tuple[ViewOptions, int], Teacher] = {}
+        self._teachers: dict[tuple[ViewOptions, int], Any] = {}
         self._sights: Sights | None = None
 
     def serves(self, readings: Sequence[Reading]) -> bool:
@@ -41,6 +40,9 @@ class Bench:
 
     def teach(self, painted: Sequence[Reading], options: Mapping[str, Any]) -> LabelModel:
         """Return the model for the same images with their strokes."""
+        # Here, since SciPy's optimiser would hold up the opening of the widget.
+        from epitomic.tasks.segmentation.learning import Teacher
+
         key = ViewOptions(*(options[each.name] for each in fields(ViewOptions))), options["rng"]
         teacher = self._teachers.get(key) or Teacher(*key)
         self._teachers = {key: teacher}

@@ -1,11 +1,10 @@
 """A segmentation as arrays, made in a worker, and then as layers."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from epitomic.blocks.executor import run
@@ -15,8 +14,9 @@ from epitomic.model.source import ArrayLike, Region
 from epitomic.tasks.segmentation.detection import Detections
 from epitomic.tasks.segmentation.model import LabelModel
 from epitomic.tasks.segmentation.segment import SegmentTask, doubt, likeliest
+from napari_epitome.job import Steps
 from napari_epitome.overlays import labels_over, over
-from napari_epitome.reading import Reading
+from napari_epitome.reading import Reading, lazy
 from napari_epitome.results import Result, placement, show
 
 _MOST_CLASSES = 12  # that get a layer of probabilities each
@@ -58,7 +58,7 @@ def whole(reading: Reading, model: LabelModel) -> Segmented:
     source, count = reading.source(), _count_maps(model)
     require_fit(source, model)
     if prod(source.shape) * count > _MOST_HELD:
-        source = replace(source, array=da.asarray(source.array, name=False))
+        source = lazy(source)
     made = run(SegmentTask(model, probabilities=count > 1, uncertainty=True), source)
     shares = [made["probabilities"][..., index] for index in range(count - 1)]
     labels, *maps = map(reading.per_pixel, [made["labels"], made["uncertainty"], *shares])
@@ -70,26 +70,25 @@ def _count_maps(model: LabelModel) -> int:
     return 1 + len(model.classes) * (len(model.classes) <= _MOST_CLASSES)
 
 
-def show_segmented(viewer: Any, made: Segmented) -> None:
-    """Lay the labels over the image, with the probabilities and the uncertainty hidden."""
+def show_segmented(viewer: Any, made: Segmented) -> Steps:
+    """Lay the labels over the image, with the probabilities and the uncertainty hidden above."""
     image, model = made.reading.layers[0], made.model
     roles = ["uncertainty", *(f"probability of {_called(model, at)}" for at in model.classes)]
     look = {"contrast_limits": (0, 1), "colormap": "inferno", "opacity": 0.7, "visible": False}
     maps = [over(image, role, data, **look) for role, data in zip(roles, made.maps, strict=False)]
     labels = labels_over(image, "labels", made.labels, opacity=0.4)
-    show(viewer, f"segmentation of {image.unique_id}", [*maps[::-1], labels])
+    return show(viewer, f"segmentation of {image.unique_id}", [labels, *maps])
 
 
 def _called(model: LabelModel, value: int) -> str:
     return f"{value} {model.names.get(value, '')}".strip()
 
 
-def show_detections(viewer: Any, reading: Reading, found: Detections) -> None:
+def show_detections(viewer: Any, reading: Reading, found: Detections) -> Steps:
     image = reading.layers[0]
     points = np.zeros((len(found), image.ndim))
     points[:, reading.pixel_axes] = found.points
     look = {"size": _POINT_SIZE, "face_color": "transparent", "border_color": "yellow"}
     settings = placement(image) | look | {"features": {"score": found.scores}}
-    group = f"detections of {image.unique_id}"
-    show(viewer, group, [])  # a Points layer's sizes and features cannot change with its data
-    show(viewer, group, [Result("detections", points, settings, kind="points").named(image.name)])
+    result = Result("detections", points, settings, kind="points").named(image.name)
+    return show(viewer, f"detections of {image.unique_id}", [result])

@@ -46,10 +46,15 @@ def answer(button, path):
     timer.stop()
 
 
-def show_model(picker, epitome):
+def open_model(qtbot, picker, path):
+    answer(picker.open_button, path)
+    qtbot.waitUntil(picker.isEnabled, timeout=180_000)
+
+
+def show_model(qtbot, picker, epitome):
     with TemporaryDirectory() as folder:
         epitome.save(path := Path(folder, "model.epitome"))
-        picker.open(path)
+        open_model(qtbot, picker, path)
 
 
 def names(viewer):

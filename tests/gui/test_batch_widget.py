@@ -86,7 +86,7 @@ def test_a_cancelled_run_resumes(qtbot, batcher, tmp_path):
 
 def test_an_epitome_in_the_viewer_is_saved_with_its_job(qtbot, batcher, tmp_path):
     batcher.form.use.setCurrentText("An epitome in the viewer")
-    show_model(batcher.form.models, EPITOME)
+    show_model(qtbot, batcher.form.models, EPITOME)
     answer(batcher.save_button, tmp_path / "job")
     assert CliRunner().invoke(app, ["run", str(tmp_path / "job.toml")]).exit_code == 0
     expected = ep.reconstruct(IMAGES["b"], EPITOME)

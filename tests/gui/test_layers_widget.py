@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import zarr
-from gui_helpers import answer, finish, names, press
+from gui_helpers import answer, finish, names, open_model, press
 
 import epitomic as ep
 
@@ -53,7 +53,7 @@ def test_one_click_then_a_stroke_a_swap_and_removal(qtbot, viewer, splitter, tmp
 def test_a_saved_model_splits_another_image(qtbot, viewer, splitter, tmp_path):
     ep.separate_layers(PHOTO[..., 0]).model.save(tmp_path / "red.epitome")
     viewer.add_image(np.stack([PHOTO[:, :80, 0], PHOTO[:, 80:, 0]]), name="pair")
-    answer(splitter.models.open_button, tmp_path / "red.epitome")
+    open_model(qtbot, splitter.models, tmp_path / "red.epitome")
     press(qtbot, splitter, splitter.apply_button)
     assert wrong(viewer, np.stack([LEFT[:, :80], RIGHT[:, 80:]]), "pair") < 0.002
     assert viewer.layers["pair front"].data.shape == (2, 96, 80, 4)

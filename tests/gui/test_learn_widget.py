@@ -3,7 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from gui_helpers import answer, clear, finish, names, press, show_model, texture
+from gui_helpers import answer, clear, finish, names, open_model, press, show_model, texture
 from napari.components import ViewerModel
 from napari.layers import Labels
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget
@@ -79,7 +79,7 @@ def test_running_again_continuing_and_applying_update_the_layers(qtbot, viewer, 
     assert [path.name for path in tmp_path.iterdir()] == ["saved.epitome"]
     clear(qtbot, viewer)
     viewer.add_image(photo[::-1], name="b", rgb=True)
-    answer(learner.models.open_button, tmp_path / "saved.epitome")
+    open_model(qtbot, learner.models, tmp_path / "saved.epitome")
     opened = press(qtbot, learner, learner.apply_button)
     np.testing.assert_array_equal(opened.mean, second.mean)
     expected = ep.reconstruct(photo[::-1], second)
@@ -145,7 +145,7 @@ def test_a_large_lazy_layer_computes_only_what_is_in_view(qtbot, viewer, learner
     viewer.add_image([frames, frames[:, ::2, ::2]], name="big", contrast_limits=(0, 1))
     epitome = ep.learn(tile, n_iter=3)
     epitome.save(tmp_path / "tile.epitome")
-    learner.models.open(tmp_path / "tile.epitome")
+    open_model(qtbot, learner.models, tmp_path / "tile.epitome")
     press(qtbot, learner, learner.apply_button)
     layer = viewer.layers["big reconstruction"]
 
@@ -184,7 +184,7 @@ def test_competing_sizes_turned_patches_and_new_images(qtbot, viewer, learner):
     epitome = ep.Epitome(source, 1e-3, tessellation=[8, 4], transforms="dihedral")
     pixels = np.hstack([np.rot90(source[2:10, 5:13]), source[8:, :4], source[:8, 14:18]])
     viewer.add_image(pixels, name="a", scale=(2, 2))
-    show_model(learner.models, epitome)
+    show_model(qtbot, learner.models, epitome)
     press(qtbot, learner, learner.apply_button)
     sizes = viewer.layers["a sizes 8/4"]
     assert isinstance(sizes, Labels)
@@ -218,7 +218,7 @@ def test_the_whole_result_is_written_with_the_layers_scale_and_units(
     }
     viewer.add_image(da.from_array(stack, 10), axis_labels=tuple("TCYX"), **where)
     epitome = ep.Epitome(texture(12, 12, 2), 0.01, patch_size=4, channel_axis=-1)
-    show_model(learner.models, epitome)
+    show_model(qtbot, learner.models, epitome)
     answer(learner.write_button, tmp_path / "out")
     assert finish(qtbot, learner) == "Wrote out.zarr."
     written = open_image(find_images(tmp_path / "out.zarr").images[0])
@@ -257,7 +257,7 @@ def test_errors_are_one_sentence(qtbot, viewer, learner, tmp_path):
     learner.input.letters.setText("ZYX")
     assert "give 2 letters" in learner.input.summary.text()
     (tmp_path / "cut.epitome").write_bytes(b"PK")
-    learner.models.open(tmp_path / "cut.epitome")
+    open_model(qtbot, learner.models, tmp_path / "cut.epitome")
     assert "truncated" in learner.bar.note.text()
     assert names(viewer) == ["<b>a</b>"]
 

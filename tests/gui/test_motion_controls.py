@@ -31,7 +31,7 @@ def test_track_correct_and_track_again(qtbot, viewer, parts):
     assert "No object is labelled" in finish(qtbot, widget)
     strokes.layer.data[0] = VIDEO.labels[0]
     controls.track_button.click()
-    assert finish(qtbot, widget) == "Done."
+    assert finish(qtbot, widget).startswith("Tracked.")
     tracked = viewer.layers["film tracked"]
     assert iou(tracked.data == 1, VIDEO.labels == 1) > 0.9
     assert tuple(tracked.scale) == (1, 2, 2)

@@ -17,6 +17,7 @@ from gui_helpers import names, texture
 from napari.components import ViewerModel
 from napari.layers import Image
 from npe2 import PluginManifest
+from qtpy.QtCore import QTimer
 
 import epitomic as ep
 from epitomic.model.options import option
@@ -29,6 +30,11 @@ from napari_epitome.results import Result, show
 from napari_epitome.run_bar import RunBar
 
 MANIFEST = PluginManifest.from_file(Path(__file__).parents[2] / "napari.yaml")
+
+
+def shown(viewer, result):
+    list(show(viewer, "group", [result]))
+    return viewer.layers[-1]
 
 
 def test_the_manifest_is_valid_and_offering_files_loads_nothing_heavy():
@@ -113,7 +119,7 @@ def test_a_huge_plane_is_drawn_from_the_middle_and_off_the_gui_thread(qtbot):
     chunks = ((512,) * 40, (512,) * 40, (3,))
     plane = da.map_blocks(compute, chunks=chunks, meta=np.empty((0, 0, 0), np.uint8))
     viewer = ViewerModel()
-    (layer,) = show(viewer, "group", [Result("role", plane, {"rgb": True})])
+    layer = shown(viewer, Result("role", plane, {"rgb": True}))
     overview = layer.data[-1]
     qtbot.waitUntil(lambda: not overview.sketch.missing, timeout=60_000)
     assert len(threads) == MOST_CHUNKS
@@ -134,7 +140,7 @@ def test_napari_draws_a_lazy_plane_without_computing_it(qtbot, kind):
     stack = da.map_blocks(compute, chunks=((1, 1, 1), (9,), (9,)), meta=np.empty(0, np.uint16))
     settings = {"contrast_limits": (0, 9)} if kind == "image" else {}
     with dask.config.set(scheduler="synchronous"):
-        (layer,) = show(ViewerModel(), "group", [Result("role", stack, settings, kind=kind)])
+        layer = shown(ViewerModel(), Result("role", stack, settings, kind=kind))
         qtbot.waitUntil(lambda: layer.get_value((1, 4, 4)) == 7, timeout=60_000)
     assert threading.main_thread() not in threads
 
@@ -166,3 +172,18 @@ def test_the_run_bar_shows_notes_from_any_thread_and_surprises(qtbot):
     seen.set()
     qtbot.waitUntil(lambda: not bar.busy, timeout=60_000)
     assert bar.note.text() == "This failed unexpectedly (RuntimeError: odd)."
+
+
+def test_layers_come_one_in_a_turn_and_the_selection_is_never_disturbed(qtbot):
+    viewer, bar, counts, selections = ViewerModel(), RunBar(), [], []
+    qtbot.addWidget(bar)
+    image = viewer.add_image(texture(9, 9))
+    viewer.layers.selection.events.changed.connect(selections.append)
+    viewer.layers.events.inserted.connect(
+        lambda: QTimer.singleShot(0, lambda: counts.append(len(viewer.layers)))
+    )
+    results = [Result(role, texture(9, 9), {}) for role in "abc"]
+    bar.start(lambda job: job.post(show, viewer, "group", results))
+    qtbot.waitUntil(lambda: not bar.busy, timeout=60_000)
+    assert (counts, selections) == ([2, 3, 4], [])
+    assert viewer.layers.selection.active is image

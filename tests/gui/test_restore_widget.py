@@ -68,7 +68,7 @@ def test_the_preview_follows_paint_undo_and_the_view(qtbot, viewer, restorer):
     viewer.add_image(frames, name="wall", contrast_limits=(0, 1))
     viewer.dims.set_current_step(0, 0)
     restorer.task.setCurrentText("Edit")
-    show_model(restorer.models, ep.Epitome(mean, 1e-3, patch_size=4))
+    show_model(qtbot, restorer.models, ep.Epitome(mean, 1e-3, patch_size=4))
     restorer.paint.new_button.click()
     restorer.paint.use(QColor("white"))
     paint = restorer.paint.layer

@@ -69,6 +69,7 @@ def draw(widget, frame, box):
 def test_index_a_stack_draw_a_box_and_go_to_a_hit(qtbot, viewer, widget, tmp_path):
     viewer.add_image(scenes(), name="<b>stack", scale=(3, 0.5, 0.5), translate=(0, 40, 7))
     widget.index_button.click()
+    assert not widget.results.csv_button.isEnabled(), "it could not save meanwhile"
     assert "Indexed 12 images" in finish(qtbot, widget)
     for motif in ("bars", "rings"):
         viewer.dims.set_current_step(0, first := PLANTED[motif][0])
@@ -97,6 +98,8 @@ def test_index_a_stack_draw_a_box_and_go_to_a_hit(qtbot, viewer, widget, tmp_pat
     assert finish(qtbot, widget) == "Saved h.png."
     with (tmp_path / "h.csv").open(encoding="utf-8-sig") as file:
         assert sorted(int(row["frame"]) for row in [*csv.DictReader(file)][:4]) == [1, 4, 7, 10]
+    viewer.layers.remove(widget.models.layer)
+    assert widget.results.hits is None
 
 
 def test_a_box_dragged_with_the_mouse_searches_a_colour_stack(qtbot, viewer, widget):
@@ -122,7 +125,7 @@ def test_a_box_dragged_with_the_mouse_searches_a_colour_stack(qtbot, viewer, wid
 
 def test_the_gallery_follows_strokes_on_the_epitome(qtbot, viewer, widget):
     viewer.add_image(scenes())
-    show_model(widget.models, drawn_index())
+    show_model(qtbot, widget.models, drawn_index())
     widget.strokes.new_button.click()
     strokes = widget.strokes.layer
     strokes.data_setitem(np.nonzero(region_of("rings")), 1)
@@ -142,7 +145,7 @@ def test_files_open_on_a_click_and_a_changed_one_is_reported(qtbot, viewer, widg
     (folder := tmp_path / "in").mkdir()
     for number in (0, 1, 4, 5):
         Image.fromarray(scenes()[number]).save(folder / f"s{number}.png")
-    show_model(widget.base, ep.build_index(scenes()[[0, 3, 6, 9]], scene_index().epitome))
+    show_model(qtbot, widget.base, ep.build_index(scenes()[[0, 3, 6, 9]], scene_index().epitome))
     paths = [folder, tmp_path / "i.epitome"]
 
     def reply():
@@ -176,7 +179,7 @@ def test_a_hundred_thousand_hits_draw_only_what_is_in_view(qtbot, viewer, widget
     many = ep.Index(
         few.encoder, items, *(np.tile(a, 10_000) for a in (few.positions, few.surprise))
     )
-    show_model(widget.models, many)
+    show_model(qtbot, widget.models, many)
     widget.unusual_button.click()
     assert len(settle(qtbot, widget)) == 100_000
     widget.results.gallery.scrollToBottom()
@@ -196,7 +199,7 @@ def test_missing_steps_are_explained(qtbot, viewer, widget):
         button.click()
         assert complaint in widget.bar.note.text()
     viewer.add_image(scenes()[0])
-    show_model(widget.models, scene_index())
+    show_model(qtbot, widget.models, scene_index())
     draw(widget, [], np.s_[200:220, 200:220])
     settle(qtbot, widget)
     assert "on no image" in widget.bar.note.text()

@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 import pytest
-from gui_helpers import answer, finish, names, show_model
+from gui_helpers import answer, finish, names, open_model, show_model
 
 import epitomic as ep
 from epitomic.datasets.find import find_images
@@ -46,7 +46,7 @@ def test_strokes_update_the_slice_in_view_and_then_the_stack(qtbot, viewer, widg
     strokes = viewer.layers["a strokes"]
     paint(strokes, 1, (0, 8, 20), (0, 55, 60), (0, 30, 40))
     assert "only label 1" in settle(qtbot, widget)
-    widget.form.fields["names"].value = "2=square"
+    widget.classes.form.fields["names"].value = "2=square"
     paint(strokes, 2, (0, 26, 16), (0, 37, 27))
     settle(qtbot, widget)
 
@@ -66,7 +66,7 @@ def test_strokes_update_the_slice_in_view_and_then_the_stack(qtbot, viewer, widg
     assert widget.models.model.labeller.eyes is model.labeller.eyes  # nothing was learned again
     strokes.undo()
     settle(qtbot, widget)
-    widget.whole_button.click()
+    widget.apply_button.click()
     finish(qtbot, widget)
     viewer.dims.set_current_step(0, 1)
     settle(qtbot, widget)
@@ -98,10 +98,14 @@ def test_strokes_of_another_shape_get_a_clear_message(qtbot, viewer, widget):
 def test_tags_on_an_epitome_give_labels_and_points(qtbot, viewer, widget):
     stack, truth = squares(1)
     viewer.add_image(stack[0], name="a")
-    show_model(widget.epitomes, epitome := ep.learn(stack[0], shape=20, patch_size=4, n_iter=6))
-    widget.source.setCurrentText("Tags on an epitome")
-    widget.tags.new_button.click()
-    widget.tags.layer.data = (epitome.mean > 1.5).astype(np.uint8)
+    show_model(
+        qtbot,
+        widget.classes.epitomes,
+        epitome := ep.learn(stack[0], shape=20, patch_size=4, n_iter=6),
+    )
+    widget.classes.source.setCurrentText("Tags on an epitome")
+    widget.classes.tags.new_button.click()
+    widget.classes.tags.layer.data = (epitome.mean > 1.5).astype(np.uint8)
     settle(qtbot, widget)
     assert (viewer.layers["a labels"].data == truth[0] - 1).mean() > 0.98
     for _ in range(2):
@@ -113,17 +117,35 @@ def test_tags_on_an_epitome_give_labels_and_points(qtbot, viewer, widget):
 
 
 def test_clusters_are_saved_and_opened_for_a_colour_image(qtbot, viewer, widget, tmp_path):
-    stack, truth = squares()
+    stack, _ = squares()
     colour = (80 * np.dstack([stack[0], 3 - stack[0], stack[0]])).astype(np.uint8)
     viewer.add_image(colour, name="a", rgb=True)
-    widget.source.setCurrentText("Textures, without labels")
+    widget.classes.source.setCurrentText("Textures, without labels")
     settle(qtbot, widget)
     clusters = viewer.layers["a labels"].data
-    assert (clusters == truth[0]).mean() > 0.75
+    model = ep.cluster_textures(colour, 2, channel_axis=-1)
+    np.testing.assert_array_equal(clusters, ep.segment(colour, model))
     answer(widget.models.save_button, tmp_path / "m.epitome")
-    widget.source.setCurrentText("Strokes on the images")
+    widget.classes.source.setCurrentText("Strokes on the images")
     viewer.layers.remove("a labels")
-    answer(widget.models.open_button, tmp_path / "m.epitome")
+    open_model(qtbot, widget.models, tmp_path / "m.epitome")
     settle(qtbot, widget)
     assert "a labels" in names(viewer)
     np.testing.assert_array_equal(viewer.layers["a labels"].data, clusters)
+
+
+def test_an_opened_model_wins_over_strokes_and_a_closed_widget_rests(qtbot, viewer, widget):
+    stack, truth = squares(1)
+    viewer.add_image(stack[0], name="a")
+    widget.strokes.new_button.click()
+    widget.strokes.layer.data = truth[0]
+    settle(qtbot, widget)
+    show_model(qtbot, widget.models, ep.learn_labels(stack[0], truth[0] + 5))
+    settle(qtbot, widget)
+    assert set(viewer.layers["a labels"].data.flat) == {6, 7}
+
+    widget.classes.source.setCurrentText("Strokes on the images")
+    viewer.window.remove_dock_widget(widget)
+    widget.strokes.layer.data = truth[0] + 2
+    settle(qtbot, widget)
+    assert set(viewer.layers["a labels"].data.flat) == {6, 7}
