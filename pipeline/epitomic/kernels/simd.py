@@ -156,6 +156,28 @@ def total(typing: Any, vector: Any) -> Any:
     return types.float32(_vector), build
 
 
+def _folded(builder: Any, first: Any, second: Any, by: int) -> Any:
+    """Add lanes that are `by` apart, taking that many sums from each vector in turn."""
+    near = [lane + (LANES - by) * (lane // by % 2) for lane in range(LANES)]
+    picks = (ir.Constant(_INTS, [lane + skip for lane in near]) for skip in (0, by))
+    return builder.fadd(*(builder.shuffle_vector(first, second, pick) for pick in picks))
+
+
+@intrinsic
+def totals(typing: Any, array: Any, index: Any) -> Any:
+    """Return the `total` of each of `LANES` consecutive vectors."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = _address(context, builder, signature, arguments)
+        places = (builder.gep(first, [cgutils.intp_t(i)]) for i in range(LANES))
+        vectors = [builder.load(place, align=4) for place in places]
+        while by := len(vectors) // 2:
+            vectors = [_folded(builder, vectors[i], vectors[i + by], by) for i in range(by)]
+        return vectors[0]
+
+    return _vector(array, index), build
+
+
 @intrinsic
 def maximum(typing: Any, first: Any, second: Any) -> Any:
     """Return the larger of each pair of lanes."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epitomic.kernels.arrays import LANES, Array, Triple
-from epitomic.kernels.box import Rows, end_run, push, slots_of, sum_boxes
+from epitomic.kernels.box import Rows, Slots, end_run, push, slots_of, sum_boxes
 from epitomic.kernels.jit import kernel, step
 from epitomic.kernels.simd import (
     Vector,
@@ -25,6 +25,7 @@ from epitomic.kernels.simd import (
     store,
     straddle,
     total,
+    totals,
 )
 
 _HIGHEST_EXPONENT = 120.0
@@ -66,53 +67,39 @@ def _plane(problem: Problem, shift: Triple, z: int, y: int, feature: int) -> int
 
 
 @step
-def _add_scores(
-    problem: Problem,
-    shift: Triple,
-    z: int,
-    y: int,
-    history: Array,
-    slots: tuple[int, int],
-    count: int,
+def _push_scores(
+    problem: Problem, shift: Triple, z: int, y: int, history: Array, slots: Slots, count: int
 ) -> None:
-    """Set the second slot to the first plus the scores of a row of pixels."""
+    """Push the scores of a row of pixels, which have `count` features."""
     features, planes, width = problem.features, problem.planes, problem.block[2]
     first, plane = (z * problem.block[1] + y) * width * count, _plane(problem, shift, z, y, 0)
     apart, by = _HALF * LANES, _HALF * count
-    for group in range(-(-width // (4 * _HALF)) * _HALF):  # four at a time, which share loads
-        x = group // _HALF * 4 * _HALF + group % _HALF
-        k = slots[0] + x * LANES
-        a, b = load(history, k), load(history, k + apart)
-        c, d = load(history, k + 2 * apart), load(history, k + 3 * apart)
-        for feature in range(count):
-            i, j = first + x * count + feature, plane + feature * problem.length + x
-            a = fma(splat(at(features, i)), load(planes, j), a)
-            b = fma(splat(at(features, i + by)), load(planes, j + _HALF), b)
-            c = fma(splat(at(features, i + 2 * by)), load(planes, j + 2 * _HALF), c)
-            d = fma(splat(at(features, i + 3 * by)), load(planes, j + 3 * _HALF), d)
-        k = slots[1] + x * LANES
-        store(history, k, a)
-        store(history, k + apart, b)
-        store(history, k + 2 * apart, c)
-        store(history, k + 3 * apart, d)
+    for start in range(0, width, 4 * _HALF):
+        for x in range(start, start + _HALF):  # four at a time, which share loads
+            a = b = c = d = splat(0.0)
+            for feature in range(count):
+                i, j = first + x * count + feature, plane + feature * problem.length + x
+                a = fma(splat(at(features, i)), load(planes, j), a)
+                b = fma(splat(at(features, i + by)), load(planes, j + _HALF), b)
+                c = fma(splat(at(features, i + 2 * by)), load(planes, j + 2 * _HALF), c)
+                d = fma(splat(at(features, i + 3 * by)), load(planes, j + 3 * _HALF), d)
+            push(history, slots, x * LANES, a)
+            push(history, slots, x * LANES + apart, b)
+            push(history, slots, x * LANES + 2 * apart, c)
+            push(history, slots, x * LANES + 3 * apart, d)
 
 
 @step
 def _score_row(problem: Problem, shift: Triple, z: int, y: int, scores: Rows) -> bool:
     """Score one row of pixels. If patches end on it, leave their scores, less bias, as the sums."""
-    side, pitch = problem.patch[1], scores.pitch
-    slots = slots_of(y, side, pitch, pitch)
-    source, target = slots.before, slots.prefix
-    # At the end of a run its suffixes are scored again, which is quicker than storing each row.
-    for back in range(side if slots.suffix == 0 else 1):
-        row = y - max(0, back - 1)
-        if problem.n_features == 2:  # grey pixels, for which the compiler can then unroll the loop
-            _add_scores(problem, shift, z, row, scores.history, (source, target), 2)
-        else:
-            _add_scores(
-                problem, shift, z, row, scores.history, (source, target), problem.n_features
-            )
-        source, target = target if back else 0, slots.own - back * pitch
+    slots = slots_of(y, problem.patch[1], scores.pitch, scores.pitch)
+    if problem.n_features == 2:  # grey and RGB, for which the compiler can then unroll the loop
+        _push_scores(problem, shift, z, y, scores.history, slots, 2)
+    elif problem.n_features == 6:
+        _push_scores(problem, shift, z, y, scores.history, slots, 6)
+    else:
+        _push_scores(problem, shift, z, y, scores.history, slots, problem.n_features)
+    end_run(scores, slots, problem.block[2])
     ends = load(problem.ends, shift[2])
     return sum_boxes(scores, slots, problem.corners[2], z, y, problem.patch, ends)
 
@@ -131,34 +118,48 @@ def _raise_peak(running: Running, patch: int, score: Vector, spare: Array) -> in
     return -1
 
 
+@step
+def _gather_row(
+    problem: Problem, shift: Triple, z: int, y: int, running: Running, scores: Array, odds: Array
+) -> None:
+    """Add the scores of the patches that begin on a row to their evidence."""
+    across, width = problem.corners[2], problem.torus[2]
+    first = (z * problem.corners[1] + y) * across
+    bias = _plane(problem, shift, z, y, problem.n_features)
+    for x in range(across):
+        score = load(scores, x * LANES) + load(problem.planes, bias + x)
+        gap = minimum(score - splat(at(running.peak, first + x)), splat(_HIGHEST_EXPONENT))
+        store(odds, x * LANES, exp2(gap))
+    for start in range(0, across, LANES):
+        masses = totals(odds, start * LANES)
+        if start + LANES <= across and highest(masses) < running.slack:
+            store(running.mass, first + start, load(running.mass, first + start) + masses)
+            continue
+        for x in range(start, min(start + LANES, across)):
+            mass = total(load(odds, x * LANES))
+            if mass < running.slack:
+                put(running.mass, first + x, at(running.mass, first + x) + mass)
+                continue
+            score = load(scores, x * LANES) + load(problem.planes, bias + x)
+            lane = _raise_peak(running, first + x, score, odds)
+            if lane >= 0:
+                column = (x + shift[2] + lane) % width
+                put(running.position, first + x, _line(problem, shift, z, y) * width + column)
+
+
 @kernel
 def gather_evidence(
     problem: Problem, shifts: Array, running: Running, scores: Rows, odds: Array
 ) -> None:
     """Sum each patch's scores under some shifts (first paper, equation 5)."""
-    (depth, height, _), patch, width = problem.block, problem.patch, problem.torus[2]
+    (depth, height, _), patch = problem.block, problem.patch
     for index in range(len(shifts)):
         shift = (shifts[index, 0], shifts[index, 1], shifts[index, 2])
         for line in range(depth * height):
-            if not _score_row(problem, shift, line // height, line % height, scores):
-                continue
-            z, y = line // height - patch[0] + 1, line % height - patch[1] + 1
-            first = (z * problem.corners[1] + y) * problem.corners[2]
-            bias = _plane(problem, shift, z, y, problem.n_features)
-            for x in range(problem.corners[2]):  # two short loops overlap better than a long one
-                score = load(scores.sums, x * LANES) + load(problem.planes, bias + x)
-                gap = minimum(score - splat(at(running.peak, first + x)), splat(_HIGHEST_EXPONENT))
-                store(odds, x * LANES, exp2(gap))
-            for x in range(problem.corners[2]):
-                mass = total(load(odds, x * LANES))
-                if mass < running.slack:
-                    put(running.mass, first + x, at(running.mass, first + x) + mass)
-                    continue
-                score = load(scores.sums, x * LANES) + load(problem.planes, bias + x)
-                lane = _raise_peak(running, first + x, score, odds)
-                if lane >= 0:
-                    column = (x + shift[2] + lane) % width
-                    put(running.position, first + x, _line(problem, shift, z, y) * width + column)
+            z, y = line // height, line % height
+            if _score_row(problem, shift, z, y, scores):
+                z, y = z - patch[0] + 1, y - patch[1] + 1
+                _gather_row(problem, shift, z, y, running, scores.sums, odds)
 
 
 @step
@@ -167,13 +168,13 @@ def _add_row(
 ) -> None:
     """Add each vector of a row, times its factor, where its pixel lands. Zeros follow the row."""
     for start in range(_HALF):  # in this order, no load overlaps a store that is still in flight
-        before, x = splat(0.0), start
-        while x < width + _HALF:
-            factor, i = splat(at(factors, first + x * by)), row + x * LANES
-            landed = fma(load(rows, i), factor, load(sums, plane + x))
-            after = load(rows, i + _HALF * LANES) * splat(at(factors, first + (x + _HALF) * by))
-            store(sums, plane + x, landed + straddle(before, after))
-            before, x = after, x + LANES
+        before = earlier = splat(0.0)
+        for x in range(start, width + _HALF, LANES):
+            i, j = x * LANES, first + x * by
+            after, later = load(rows, row + i + _HALF * LANES), splat(at(factors, j + _HALF * by))
+            landed = fma(load(rows, row + i), splat(at(factors, j)), load(sums, plane + x))
+            store(sums, plane + x, fma(straddle(before, after), straddle(earlier, later), landed))
+            before, earlier = after, later
 
 
 @kernel
