@@ -290,3 +290,28 @@ def test_one_array_is_written_and_never_taken_for_another(wrap):
     ).all()
     with pytest.raises(ep.InputError, match="overwrite"):
         write_task(*arguments)
+
+
+@pytest.mark.parametrize("output", ["out.zarr", "out.tif"])
+def test_one_small_image_shows_progress(output):
+    Image.fromarray(texture(256, 256)).save("a.png")
+    fractions = []
+    with ep.watching(lambda activity, done: activity == "Banding" and fractions.append(done)):
+        apply("bands", "a.png", output)
+    assert fractions == [0.25, 0.5, 0.75, 1]
+
+
+def test_a_large_file_is_resumed_and_leaves_no_store(tmp_path):
+    write_zarr(tmp_path / "a.zarr", image := texture(3, 1024, 1024))
+    with stopping_at("Banding", 0.3), pytest.raises(Stop):
+        apply("bands", "a.zarr", "out.tif")
+    apply("bands", "a.zarr", "out.tif")
+    assert (pixels("out.tif") == image // 64).all()
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_every_image_needs_a_mask(tmp_path):
+    write_pictures(tmp_path / "in")
+    write_pictures(tmp_path / "masks", 2)
+    with pytest.raises(ep.InputError, match=r"p2\.png: mask has no file named p2"):
+        run_job(Job("in", learn=Learn("new.epitome", QUICK, mask="masks")))

@@ -75,3 +75,12 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
         write_image(tmp_path / "a.tif", failing, Layout("YX"), overwrite=True)
     assert_array_equal(read(tmp_path).data, noise(6, 7))
     assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    write_image(f"~/{name}", noise(6, 7), Layout("YX"))
+    assert [each.relative_to(tmp_path).parts for each in tmp_path.glob("*/*")] == [("home", name)]

@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +121,40 @@ def test_a_second_run_takes_in_only_what_is_new_or_changed():
     assert "s3.png has been moved" in epitomic("search i.epitome --like s3 --sheet h.png")
     epitomic("index more -m m.epitome -o i.epitome --overwrite")
     assert len(ep.load("i.epitome")) == 1
+
+
+@pytest.mark.parametrize("copy", [shutil.copy2, shutil.copy], ids=["times kept", "times lost"])
+def test_an_index_moves_with_its_files(copy):
+    write_zarr("in/z.zarr", scenes()[9:], (1, 50, 50))
+    Path("old").mkdir()
+    Path("in").rename("old/in")
+    epitomic("index old/in -m m.epitome -o old/i.epitome")
+    shutil.copytree("old", "new", copy_function=copy)
+    shutil.rmtree("old")
+    said = epitomic("search new/i.epitome --like new/in/s1.png --sheet h.png")
+    assert "moved" not in said
+    assert "changed" not in said
+    assert ep.load("new/i.epitome").items[1].file == str(Path("new/in/s1.png").absolute())
+
+
+def test_an_index_is_pointed_at_moved_files_without_matching_them_again():
+    shutil.copy("in/s0.png", "in/twin.png")
+    index_folder()
+    before = ep.load("i.epitome")
+    shutil.copytree("in", "there", copy_function=shutil.copy)
+    shutil.rmtree("in")
+    Path("there/s3.png").rename("there/renamed.png")
+    assert "has been moved" in epitomic("unusual i.epitome")
+    with stopping_at("Indexing", 0):
+        assert index_files("there", "i.epitome").written
+    after = ep.load("i.epitome")
+    assert [after.label(number) for number in (0, 3, 9)] == ["s0", "renamed", "twin"]
+    assert_array_equal(after.positions, before.positions)
+    assert "moved" not in epitomic("unusual i.epitome --sheet u.png")
+    assert "up to date" in epitomic("index there -o i.epitome")
+    shutil.copytree("there", "copy")
+    epitomic("index copy -o i.epitome --add")
+    assert len(ep.load("i.epitome")) == 20
 
 
 def test_bad_images_are_named_and_the_rest_indexed():

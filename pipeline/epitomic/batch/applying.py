@@ -6,12 +6,11 @@ from pathlib import Path
 from epitomic.batch.companions import Companions
 from epitomic.batch.dataset import Dataset
 from epitomic.batch.destinations import Collection, Destination, OneFile, OneStore
-from epitomic.batch.job import CONVERT
+from epitomic.batch.job import CONVERT, Step
 from epitomic.batch.models import Model
 from epitomic.batch.pools import Pool
 from epitomic.batch.report import Report
 from epitomic.batch.result import Result
-from epitomic.batch.schedule import write_results
 from epitomic.datasets.collection_writer import CollectionWriter
 from epitomic.datasets.guard import local_path
 from epitomic.datasets.read import Image
@@ -25,7 +24,7 @@ class Applying:
 
     def __init__(
         self,
-        companions: Companions,
+        companions: Companions[Step],
         dataset: Dataset,
         model: Model | None,
         overwrite: bool,
@@ -41,15 +40,11 @@ class Applying:
         self._destination = self._plan(overwrite)
 
     def run(self, pool: Pool) -> None:
-        destination, report = self._destination, self._report
-        if destination.is_current:
-            report.kept.append(self._path)
-            return
-        destination.begin()
-        on_failure = report.fail if self._dataset.found.is_collection else None
-        write_results(self._task, destination.pending, pool, on_failure, report.note)
-        destination.finish(report)
-        report.written.append(self._path)
+        if self._destination.is_current:
+            self._report.kept.append(self._path)
+        else:
+            self._destination.write(self._task, pool, self._report)
+            self._report.written.append(self._path)
 
     def _plan(self, overwrite: bool) -> Destination:
         if self._dataset.found.is_collection:

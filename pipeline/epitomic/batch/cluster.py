@@ -14,7 +14,6 @@ import dask
 from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_worker
 
 from epitomic.batch.pools import Piece, Submit
-from epitomic.blocks.task import Task
 from epitomic.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
@@ -31,10 +30,10 @@ class Cluster:
         return 2 * max(1, sum(self._client.nthreads().values()))
 
     @contextmanager
-    def serving(self, task: Task | None) -> Iterator[Submit]:
-        """As a plugin, the task goes once to each worker, those that join later included."""
+    def serving(self, shared: object) -> Iterator[Submit]:
+        """As a plugin, it goes once to each worker, those that join later included."""
         name = f"epitomic-{uuid.uuid4().hex}"
-        self._client.register_plugin(_Held(task), name)
+        self._client.register_plugin(_Held(shared), name)
         executor = self._client.get_executor(pure=False)
         try:
             yield lambda piece: executor.submit(_run_piece, name, piece)
@@ -48,13 +47,13 @@ class Cluster:
 
 
 class _Held(WorkerPlugin):
-    def __init__(self, task: Task | None) -> None:
-        self.task = task
+    def __init__(self, shared: object) -> None:
+        self.shared = shared
 
 
 def _run_piece(name: str, piece: Piece) -> object:
     held: Any = get_worker().plugins[name]
-    return piece(held.task)
+    return piece(held.shared)
 
 
 @contextmanager

@@ -2,66 +2,40 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Generic, TypeVar
 
-from epitomic.batch.dataset import Dataset, open_dataset
-from epitomic.batch.job import Job, Step
+from epitomic.batch.dataset import Dataset, naming, open_dataset
+from epitomic.batch.job import Job, Learn, Step
 from epitomic.batch.report import Report
 from epitomic.datasets.read import Image
-from epitomic.datasets.refs import ImageRef, Location
+from epitomic.datasets.refs import ImageRef
 from epitomic.errors import InputError
-from epitomic.model.source import Source
+from epitomic.model.axes import Shape
+from epitomic.model.fitting import Model, require_fit
+from epitomic.model.source import Source, require_alike
 
-
-def open_whole(path: Location, job: Job, **reading: Any) -> Dataset:
-    """Open images of which none may be left out."""
-    report = Report()
-    dataset = open_dataset([path], report, exclude=job.outputs, **reading)
-    if report.failures:
-        raise InputError(next(iter(report.failures.values())))
-    return dataset
-
-
-def paired(dataset: Dataset, over: Dataset, *, shared: bool) -> dict[ImageRef, Image]:
-    """Pair images with those over them by name, never by order. One `shared` file serves all."""
-    if not over.found.is_collection and (shared or len(dataset.found.images) == 1):
-        return {image.ref: over.images[0] for image in dataset.images}
-    by_name = {each.ref.name: each for each in over.images}
-    return {ref: by_name[ref.name] for ref in dataset.found.images if ref.name in by_name}
+AnyStep = TypeVar("AnyStep", Step, Learn)
 
 
 @dataclass(frozen=True)
-class Companions:
+class Companions(Generic[AnyStep]):
     """What the options of one step name, opened."""
 
-    step: Step
+    step: AnyStep
     opened: Mapping[str, Dataset]  # by option
     marks_option: str | None  # if marks were given
     marks: Mapping[ImageRef, Image]
-
-    @classmethod
-    def open(cls, step: Step, job: Job, dataset: Dataset) -> Self:
-        opened, marks_option, marks = {}, None, {}
-        for option, path in step.paths.items():
-            if option.reads == "images":
-                opened[option.name] = open_whole(path, job, labels=job.labels)
-            else:
-                marks_option = option.name
-                opened[option.name] = over = open_whole(path, job, labels=True)
-                marks = paired(dataset, over, shared=option.reads == "mask")
-        return cls(step, opened, marks_option, marks)
 
     @property
     def refs(self) -> list[ImageRef]:
         return [ref for each in self.opened.values() for ref in each.found.images]
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self: "Companions[Step]") -> dict[str, Any]:
         """Return the options as the step's target takes them."""
         options = dict(self.step.options)
         for option in self.step.described:
             if option.reads == "images" and option.name in self.opened:
-                images = self.opened[option.name].images
-                options[option.name] = [Source(each.data, each.axes) for each in images]
+                options[option.name] = [each.source for each in self.opened[option.name].images]
             elif option.reads in ("marks", "mask"):
                 del options[option.name]
         return options
@@ -74,16 +48,34 @@ class Companions:
         }
 
     def source(self, image: Image) -> Source:
-        marks = self.marks.get(image.ref)
-        return Source(image.data, image.axes, marks=marks and marks.data)
+        over = self.marks[image.ref].data if image.ref in self.marks else None
+        if isinstance(self.step, Learn):
+            self.require_marks(image)
+            return _Named(image.data, image.axes, mask=over, name=str(image.ref))
+        return _Named(image.data, image.axes, marks=over, name=str(image.ref))
+
+    def sources(self, dataset: Dataset, model: Model | None) -> dict[str, Source]:
+        """Return the images of one model by location, naming the first that does not belong."""
+        sources: dict[str, Source] = {}
+        for image in dataset.images:
+            with naming(image.ref):
+                source = sources[str(image.ref)] = self.source(image)
+                require_alike([next(iter(sources.values())), source])
+                if model:
+                    require_fit(source, model)
+        return sources
 
     def fingerprint(self, image: Image) -> dict[str, str]:
-        """Return that of an image's marks, refusing an image that has none where others have."""
+        """Return that of an image's marks."""
         if self.marks_option is None:
             return {}
-        if image.ref not in self.marks:
-            raise InputError(f"{self.marks_option} has no file named {image.ref.name}; add one.")
+        self.require_marks(image)
         return {"marks": self.opened[self.marks_option].fingerprints[self.marks[image.ref].ref]}
+
+    def require_marks(self, image: Image) -> None:
+        """Refuse an image that has none where others have."""
+        if self.marks_option and image.ref not in self.marks:
+            raise InputError(f"{self.marks_option} has no file named {image.ref.name}; add one.")
 
     def require_all_paired(self) -> None:
         """Strokes under a mistyped name would be lost without a word."""
@@ -91,3 +83,36 @@ class Companions:
         for ref in self.opened[self.marks_option].found.images if self.marks_option else ():
             if ref not in used:
                 raise InputError(f"No input is named {ref.name}, as {ref} is; name them alike.")
+
+
+def open_companions(step: AnyStep, job: Job, dataset: Dataset) -> Companions[AnyStep]:
+    opened, marks_option, marks = {}, None, {}
+    for option, path in step.paths.items():
+        report, labels = Report(), option.reads != "images" or job.labels
+        opened[option.name] = over = open_dataset(
+            [path], report, exclude=job.outputs, labels=labels
+        )
+        if report.failures:  # none of these may be left out
+            raise InputError(next(iter(report.failures.values())))
+        if option.reads != "images":
+            marks_option, marks = option.name, _paired(dataset, over, option.reads == "mask")
+    return Companions(step, opened, marks_option, marks)
+
+
+def _paired(dataset: Dataset, over: Dataset, shared: bool) -> dict[ImageRef, Image]:
+    """Pair images with those over them by name, never by order. One `shared` file serves all."""
+    if not over.found.is_collection and (shared or len(dataset.found.images) == 1):
+        return {image.ref: over.images[0] for image in dataset.images}
+    by_name = {each.ref.name: each for each in over.images}
+    return {ref: by_name[ref.name] for ref in dataset.found.images if ref.name in by_name}
+
+
+@dataclass(frozen=True)
+class _Named(Source):
+    """Only the step knows its patches, and by then not which file is too small for them."""
+
+    name: str = ""
+
+    def require_patch(self, patch: Shape) -> None:
+        with naming(self.name):
+            super().require_patch(patch)

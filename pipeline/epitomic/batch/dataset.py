@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from epitomic.batch.report import Report
 from epitomic.datasets.find import Found, find_images
-from epitomic.datasets.formats.stored import reading
 from epitomic.datasets.read import Image, open_image
 from epitomic.datasets.refs import ImageRef, Location
 from epitomic.datasets.stamps import fingerprint
@@ -58,8 +57,7 @@ def open_dataset(
         progress("Checking inputs", done / len(found.images))
         try:
             image = open_image(ref, axes=axes, spatial_ndim=spatial_ndim, labels=labels)
-            with reading(ref):
-                fingerprints[ref] = fingerprint(image)
+            fingerprints[ref] = fingerprint(image)
             images.append(image)
         except InputError as error:
             if len(found.images) == 1:

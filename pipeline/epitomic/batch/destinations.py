@@ -4,17 +4,20 @@ Each works out what is left to do when it is made, and refuses then what it may 
 """
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from epitomic.batch.locks import beside
+from epitomic.batch.pools import Pool
 from epitomic.batch.report import Report
 from epitomic.batch.result import Result
+from epitomic.batch.schedule import write_results
+from epitomic.blocks.task import Task
 from epitomic.datasets.collection_writer import CollectionWriter
 from epitomic.datasets.export_png import check_png
 from epitomic.datasets.guard import check_file, check_output, check_store, start_store
-from epitomic.datasets.provenance import Json, read_record
+from epitomic.datasets.provenance import is_finished
 from epitomic.datasets.records import record_at
 from epitomic.datasets.refs import ImageRef
 from epitomic.datasets.write import write_image
@@ -22,33 +25,26 @@ from epitomic.errors import InputError
 
 
 class Destination(Protocol):
-    pending: Sequence[Result]
     is_current: bool
 
-    def begin(self) -> None: ...
-
-    def finish(self, report: Report) -> None: ...
+    def write(self, task: Task | None, pool: Pool, report: Report) -> None: ...
 
 
 class OneStore:
     def __init__(self, result: Result, overwrite: bool) -> None:
-        status = result.main.status()
+        self._result, status = result, result.main.status()
         self.is_current = status == "finished"
-        self.pending: Sequence[Result] = [] if self.is_current else [result]
         if status == "different" and not result.main.is_recorded():
             check_store(result.main.path, overwrite=overwrite)
 
-    def begin(self) -> None:
-        """The result makes its own store."""
-
-    def finish(self, report: Report) -> None:
-        for result in self.pending:
-            for name, writer in list(result.writers.items())[1:]:
-                report.note(f"The {name} is in {writer.path}.")
+    def write(self, task: Task | None, pool: Pool, report: Report) -> None:
+        write_results(task, [self._result], pool, on_note=report.note)
+        for name, writer in list(self._result.writers.items())[1:]:
+            report.note(f"The {name} is in {writer.path}.")
 
 
 class OneFile:
-    """Built as a hidden store, so that it can be resumed. Further outputs are NAME_OUTPUT.tif."""
+    """A large one is built as a hidden store, to be resumable. Further outputs are NAME_OUTPUT."""
 
     def __init__(self, path: Path, result_at: Callable[[Path], Result], overwrite: bool) -> None:
         self._result = result = result_at(beside(path, "store"))
@@ -65,25 +61,29 @@ class OneFile:
                     path, writer.shape, writer.dtype, writer.layout, result.source.array.dtype
                 )
         self.is_current = not stale
-        built = self.is_current or result.main.status() == "finished"
-        self.pending: Sequence[Result] = [] if built else [result]
 
-    def begin(self) -> None:
-        """The result makes its own store."""
-
-    def finish(self, report: Report) -> None:
+    def write(self, task: Task | None, pool: Pool, report: Report) -> None:
+        result = self._result
+        if result.is_small:
+            values, note = result.compute_whole(task)
+            if note:
+                report.note(f"{result.name}: {note}")
+        else:
+            if not _is_finished(result):
+                write_results(task, [result], pool, on_note=report.note)
+            values = {name: writer.written() for name, writer in result.writers.items()}
         try:
-            self._export(report)
+            self._export(values, report)
         except InputError:  # such as values that no PNG holds, which resuming would not mend
-            _discard(self._result.main.path)
+            _discard(result.main.path)
             raise
-        _discard(self._result.main.path)
+        _discard(result.main.path)
 
-    def _export(self, report: Report) -> None:
+    def _export(self, values: Mapping[str, Any], report: Report) -> None:
         for at, (name, writer) in reversed(list(enumerate(self._result.writers.items()))):
             notes = write_image(
                 self._paths[name],
-                writer.written(),
+                values[name],
                 writer.layout,
                 provenance=writer.provenance,
                 source_dtype=self._result.source.array.dtype,
@@ -108,24 +108,23 @@ class Collection:
         if self._is_new:
             check_store(store.path, overwrite=overwrite)
         kept = set() if self._is_new else {r for r, x in results.items() if _is_finished(x)}
-        self.pending: Sequence[Result] = [each for ref, each in results.items() if ref not in kept]
+        self._pending = [each for ref, each in results.items() if ref not in kept]
         others = () if self._is_new else (r for r in store.images if r not in kept)
         # The input of each of these has changed since it was written.
-        self._stale = [p for p in map(store.image_path, others) if _record(p).get("finished")]
+        self._stale = [p for p in map(store.image_path, others) if is_finished(p)]
         for path in self._stale:
             check_output(path, overwrite=overwrite)
-        self.is_current = status == "finished" and not self.pending and not self._stale
+        self.is_current = status == "finished" and not self._pending and not self._stale
 
-    def begin(self) -> None:
+    def write(self, task: Task | None, pool: Pool, report: Report) -> None:
         if self._is_new:
             self._store.create(overwrite=True)
         self._store.reopen()
         for path in self._stale:
             _discard(path)
-
-    def finish(self, report: Report) -> None:
+        write_results(task, self._pending, pool, report.fail, report.note)
         self._store.finish()
-        for result in self.pending[:1]:
+        for result in self._pending[:1]:
             for name in list(result.writers)[1:]:
                 report.note(f"Each result holds its {name} as {name}.zarr.")
 
@@ -134,11 +133,8 @@ def _is_finished(result: Result) -> bool:
     return result.main.status() == "finished"
 
 
-def _record(path: Path) -> Json:
-    return read_record(path) or {}
-
-
 def _discard(store: Path) -> None:
     """Its record goes last, so that what an interruption leaves is still known to be ours."""
-    start_store(store, {}, (), overwrite=True)
-    shutil.rmtree(store)
+    if store.exists():
+        start_store(store, {}, (), overwrite=True)
+        shutil.rmtree(store)

@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from epitomic.batch.dataset import Dataset, open_dataset
-from epitomic.batch.index_sources import ref_of
+from epitomic.batch.index_sources import origins_of, place_of, relinked
 from epitomic.batch.index_work import Work
 from epitomic.batch.locks import locked
 from epitomic.batch.models import save_model
-from epitomic.batch.pools import open_pool
+from epitomic.batch.pools import Pool, open_pool
 from epitomic.batch.report import Report
-from epitomic.datasets.guard import check_file, check_place, local_path
+from epitomic.datasets.guard import check_file, check_model_name, check_place, local_path
 from epitomic.datasets.provenance import make_record
-from epitomic.datasets.records import MODEL_SUFFIX, is_model
-from epitomic.datasets.refs import Location, expanded
+from epitomic.datasets.refs import Location, expanded, listed
 from epitomic.errors import InputError
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import require_kind
@@ -39,14 +39,12 @@ def index_files(
     """Index files, folders or globs, as `build_index` does arrays. `model` is an epitome or index,
     or its file.
 
-    An index that is already at `output` gains the new and changed files, if all of its own are
-    among the inputs or `add` is given; `overwrite` starts anew. Failures, progress, resuming and
-    workers are as in `run_job`.
+    An index that is already at `output` gains the new and changed files and follows moved ones, if
+    all of its own are among the inputs or `add` is given; `overwrite` starts anew. Failures,
+    progress, resuming and workers are as in `run_job`.
     """
     path, report, opening = local_path(output), Report(), open_pool(workers, scheduler)
-    inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    if not is_model(path):
-        raise InputError(f"Cannot write {output}; end the name in {MODEL_SUFFIX}.")
+    check_model_name(output)
     if add and overwrite:
         raise InputError("Either add to an index or overwrite it, not both.")
     file = expanded(model) if isinstance(model, str | os.PathLike) else None
@@ -58,17 +56,18 @@ def index_files(
         old = _existing(path, given, add, overwrite)
         base = old or given
         ndim = base.spatial_ndim if base and spatial_ndim is None else spatial_ndim
-        dataset = open_dataset(inputs, report, exclude=[path], axes=axes, spatial_ndim=ndim)
+        dataset = open_dataset(listed(inputs), report, exclude=[path], axes=axes, spatial_ndim=ndim)
         check_place(path, dataset.found.images)
-        if old and not add:
-            _require_all_among(old, dataset, path)
-        if (work := _work_for(dataset, old, base, axes, report)) and work.items:
-            with work.resuming(path), opening as pool:
-                work.run(pool)
-                if work.items:
-                    index = work.assemble(old, path.parent)
-                    save_model(index, path, make_record({"task": "index"}))
-                    report.written.append(path)
+        origins = origins_of(dataset, axes, path.parent, old)
+        kept = old and relinked(old, dataset, origins, add)
+        if kept and not add:
+            _require_all_among(kept, dataset, path)
+        known = {place_of(item): item.origin for item in kept.items} if kept else {}
+        fresh = [i for i in dataset.images if known.get(str(i.ref)) != origins[str(i.ref)]]
+        if fresh:
+            _extend(Work(fresh, origins, base, report), kept, path, opening, report)
+        if not report.written and old and kept and kept.items != old.items:
+            _save(kept, path, report)
     if not report.written:
         if not old:
             raise InputError("None of the images could be indexed, so nothing was written.")
@@ -76,13 +75,19 @@ def index_files(
     return report
 
 
-def _work_for(
-    dataset: Dataset, old: Index | None, base: Any, axes: str | None, report: Report
-) -> Work | None:
-    known = {item.origin.get("fingerprint") for item in old.items} if old else set()
-    pairs = [(image, dataset.fingerprints[image.ref]) for image in dataset.images]
-    fresh = [pair for pair in pairs if pair[1] not in known]
-    return Work(fresh, base, axes, report) if fresh else None
+def _extend(
+    work: Work, old: Index | None, path: Path, opening: AbstractContextManager[Pool], report: Report
+) -> None:
+    if work.items:
+        with work.resuming(path), opening as pool:
+            work.run(pool)
+            if work.items:
+                _save(work.assemble(old, path.parent), path, report)
+
+
+def _save(index: Index, path: Path, report: Report) -> None:
+    save_model(index, path, make_record({"task": "index"}))
+    report.written.append(path)
 
 
 def _existing(
@@ -104,7 +109,7 @@ def _existing(
 
 def _require_all_among(index: Index, dataset: Dataset, path: Path) -> None:
     found = set(map(str, dataset.found.images))
-    if others := [item for item in index.items if str(ref_of(item)) not in found]:
+    if others := [item for item in index.items if place_of(item) not in found]:
         raise InputError(
             f"{path} holds {len(others)} image(s) that are not among these inputs, such as "
             f"{others[0].file or others[0].name}; add to the index to keep them, or overwrite it."

@@ -9,7 +9,7 @@ import numpy as np
 
 from epitomic.kernels.arrays import Array
 
-Key = tuple[str, int]  # an image's fingerprint, and the number of one of its pieces
+Key = tuple[str, int]  # an image's checksum, and the number of one of its pieces
 
 _HEAD = struct.Struct("<32sQQI")  # a key, how many patches follow, and their checksum
 
@@ -43,6 +43,4 @@ class Journal:
         self._file.seek(self.offsets[key])
         count = _HEAD.unpack(self._file.read(_HEAD.size))[2]
         body = self._file.read(3 * count)
-        return np.frombuffer(body, np.uint16, count), np.frombuffer(
-            body, np.uint8, count, 2 * count
-        )
+        return np.frombuffer(body, np.uint16, count), np.frombuffer(body[2 * count :], np.uint8)

@@ -5,14 +5,13 @@ import re
 from collections.abc import Sequence
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from epitomic.batch.dataset import naming
 from epitomic.datasets.find import find_images
-from epitomic.datasets.read import Image, open_image
-from epitomic.datasets.refs import Location, expanded
+from epitomic.datasets.read import open_image, open_only
+from epitomic.datasets.refs import Location, absolute, expanded
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.model.fitting import require_fit, require_kind
@@ -38,7 +37,7 @@ def number_in(index: Index, text: str) -> int:
         return index.number(text)
     except InputError:
         path, frame = re.fullmatch(r"(.*?)(\[[\d, ]+\])?", text, re.DOTALL).groups("")  # type: ignore[union-attr]
-        location = os.path.normpath(expanded(path).absolute())
+        location = absolute(path)
         named = [item for item in index.items if location == item.file] or [
             item for item in index.items if path == Path(item.file).name
         ]
@@ -54,7 +53,7 @@ def region_from(text: str) -> Region | Array:
         return tuple(slice(*(int(end) if end else None for end in pair)) for pair in ends)
     if not expanded(text).exists():
         raise InputError(f"{text!r} is neither a box, such as 40:58,18:46, nor a mask's file.")
-    mask = _one_image(text, labels=True).data
+    mask = open_only(text, labels=True).data
     if mask.size > 16 * MOST_PIXELS:
         raise InputError(f"The mask {text} is too large to load; give a box.")
     return np.asarray(mask)
@@ -76,8 +75,8 @@ def masks_on(index: Index, texts: Sequence[str]) -> list[Array]:
 def example_from(index: Index, text: str, axes: str | None) -> Source:
     """Open an image; a frame of it follows its path in brackets, as in video.mp4[12]."""
     framed = None if expanded(text).exists() else re.fullmatch(r"(.+)\[(\d+(?:, ?\d+)*)\]", text)
-    image = _one_image(framed[1] if framed else text, axes=axes, spatial_ndim=index.spatial_ndim)
-    source = Source(image.data, image.axes)
+    image = open_only(framed[1] if framed else text, axes=axes, spatial_ndim=index.spatial_ndim)
+    source = image.source
     frame = tuple(map(int, framed[2].split(","))) if framed else ()
     if len(frame) != len(source.frames) or any(map(int.__ge__, frame, source.frames)):
         first = f"[{','.join('0' * len(source.frames))}]" if source.frames else ""
@@ -94,15 +93,8 @@ def classify_by_folders(index: Index, folder: Location, axes: str | None = None)
             raise InputError(f"{ref} has no class; give a folder with a subfolder for each class.")
         image = open_image(ref, axes=axes, spatial_ndim=index.spatial_ndim)
         with naming(ref):
-            require_fit(source := Source(image.data, image.axes), index)
+            require_fit(source := image.source, index)
             source.require_patch(index.epitome.patch_size)
         sources.append(source)
         classes += [name] * prod(source.frames)
     return classify(index, classes, examples=build_index(sources, index))
-
-
-def _one_image(path: str, **reading: Any) -> Image:
-    ref, *others = find_images(path).images
-    if others:
-        raise InputError(f"{path} holds {len(others) + 1} images; give one.")
-    return open_image(ref, **reading)

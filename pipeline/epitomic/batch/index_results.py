@@ -1,21 +1,17 @@
-"""Contact sheets of hits, and the rule for where a table may be written."""
+"""Contact sheets of hits, and the pixels that they are drawn from."""
 
-import json
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-from PIL import PngImagePlugin
 
 from epitomic.batch.index_sources import reopen
 from epitomic.datasets.guard import check_file, local_path
-from epitomic.datasets.provenance import KEY, make_record
 from epitomic.datasets.refs import Location
-from epitomic.datasets.sheet import contact_sheet
+from epitomic.datasets.sheet import contact_sheet, write_sheet
 from epitomic.errors import InputError
-from epitomic.files import replacing
 from epitomic.kernels.arrays import Array
 from epitomic.model.checks import count
 from epitomic.model.fitting import sources_for
@@ -60,8 +56,7 @@ class Originals:
     def _open(self, name: str) -> Source:
         item = self._items[name]
         if item.file:
-            image = reopen(item)
-            return Source(image.data, image.axes)
+            return reopen(item).source
         return self._arrays()[self.place_of(item)]
 
 
@@ -108,10 +103,7 @@ def draw_sheet(hits: Hits, originals: Originals, path: Path, best: int, worst: i
             picture = np.full((1, 1), 200)
         panels.append((f"{rank + 1}. {hit.label}", picture))
     report("Drawing", 1.0)
-    record = PngImagePlugin.PngInfo()
-    record.add_text(KEY, json.dumps(make_record({"task": "search"})))
-    with replacing(path) as partial:
-        contact_sheet(panels, columns, _SIDE).save(partial, "PNG", pnginfo=record)
+    write_sheet(contact_sheet(panels, columns, _SIDE), path, "search")
 
 
 def check_sheet(path: Location, pictures: int, overwrite: bool, inputs: Sequence[str] = ()) -> None:

@@ -1,10 +1,9 @@
 """Matching files for an index, a piece at a time, whichever of them fail."""
 
-import itertools
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from epitomic.batch.damage import from_readable
 from epitomic.batch.index_journal import Journal, Key
-from epitomic.batch.index_sources import origin_of, ref_of
+from epitomic.batch.index_sources import Origins, place_of
 from epitomic.batch.locks import beside
-from epitomic.batch.pools import Pool
+from epitomic.batch.pools import Pool, work_through
 from epitomic.batch.report import Report
-from epitomic.datasets.formats.stored import UnreadableError
 from epitomic.datasets.read import Image
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
@@ -32,7 +31,6 @@ from epitomic.tasks.retrieval.encoder import Encoder
 from epitomic.tasks.retrieval.index import Index, named_apart
 from epitomic.tasks.retrieval.items import Item, Piece
 
-_WATCH_SECONDS = 0.2
 _BYTES_AT_ONCE = 2**22
 
 
@@ -41,28 +39,26 @@ class Work:
 
     def __init__(
         self,
-        images: Sequence[tuple[Image, str]],
+        images: Sequence[Image],
+        origins: Origins,
         model: Epitome | Index | None,
-        axes: str | None,
         report: Report,
     ) -> None:
-        """`images` come with their fingerprints."""
         self._model, self._report = model, report
         self._kind = f"encoder from {model.kind if model else 'nothing'}"
-        self._sources = {str(image.ref): Source(image.data, image.axes) for image, _ in images}
+        self._sources = {str(image.ref): image.source for image in images}
         kinds = Counter((each.axes.spatial_ndim, each.channels) for each in self._sources.values())
         kind = kinds.most_common(1)[0][0]
         typical = [s for s in self._sources.values() if (s.axes.spatial_ndim, s.channels) == kind]
         patch, self.items = patch_for(typical, model), dict[str, Item]()
-        for image, fingerprint in images:
+        for image in images:
             name, source = str(image.ref), self._sources[str(image.ref)]
             try:
                 if model is None:
                     require_alike([typical[0], source])
                 else:
                     require_fit(source, model)
-                origin = origin_of(image.ref, fingerprint, axes)
-                self.items[name] = Item.of(image.ref.name, source, patch, origin)
+                self.items[name] = Item.of(image.ref.name, source, patch, origins[name])
             except InputError as error:
                 report.fail(name, error)
 
@@ -84,35 +80,16 @@ class Work:
                     saved.unlink(missing_ok=True)
 
     def run(self, pool: Pool) -> None:
-        total = sum(len(self._encoder.pieces(item)) for item in self.items.values())
-        waiting, running = self._undone(), dict[Future[Any], tuple[str, Key]]()
-        encoder: Any = self._encoder  # the pool hands it to each piece, as it would a task
-        with pool.serving(encoder) as submit:
-            while True:
-                for name, key, piece in itertools.islice(
-                    waiting, max(0, pool.room() - len(running))
-                ):
-                    work = partial(_encode, self._sources[name], piece, self.items[name].stride)
-                    running[submit(work)] = name, key
-                progress(
-                    "Indexing", min(len(self._journal.offsets) / total, 0.999) if running else 1.0
-                )
-                if not running:
-                    return
-                for future in wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done:
-                    name, key = running.pop(future)
-                    try:
-                        self._journal.add(key, future.result())
-                    except InputError as error:
-                        self._drop(name, error)
+        total = len({key for item in self.items.values() for key, _ in self._pieces(item)})
+
+        def fraction() -> float:
+            return len(self._journal.offsets) / total
+
+        work_through(pool, self._encoder, self._undone(), self._settle, "Indexing", fraction)
 
     def assemble(self, old: Index | None, folder: Path) -> Index:
         """Return the old images, any changed ones renewed in place, and then the new ones."""
-        earlier = (
-            {str(ref_of(item)) if item.file else item.name: item for item in old.items}
-            if old
-            else {}
-        )
+        earlier = {place_of(item): item for item in old.items} if old else {}
         renewed = {
             name: replace(item, name=earlier[name].name) if name in earlier else item
             for name, item in self.items.items()
@@ -133,43 +110,41 @@ class Work:
 
     def _pieces(self, item: Item) -> Iterator[tuple[Key, Piece]]:
         for number, piece in enumerate(self._encoder.pieces(item)):
-            yield (item.origin["fingerprint"], number), piece
+            yield (item.origin["checksum"], number), piece
 
-    def _undone(self) -> Iterator[tuple[str, Key, Piece]]:
+    def _undone(self) -> Iterator[tuple[tuple[str, Key], Callable[[Encoder], object]]]:
         for name, item in list(self.items.items()):
             for key, piece in self._pieces(item):
                 if name in self.items and key not in self._journal.offsets:
-                    yield name, key, piece
+                    yield (name, key), partial(_encode, self._sources[name], piece, item.stride)
+
+    def _settle(self, which: tuple[str, Key], future: Future[Any]) -> None:
+        name, key = which
+        try:
+            self._journal.add(key, future.result())
+        except InputError as error:
+            self.items.pop(name, None)
+            self._report.fail(name, error)
 
     def _saved_encoder(self, path: Path) -> Encoder | None:
         """That of a run with the same model, which has matched some of the same images."""
-        done = {fingerprint for fingerprint, _ in self._journal.offsets}
-        if any(item.origin["fingerprint"] in done for item in self.items.values()):
+        done = {checksum for checksum, _ in self._journal.offsets}
+        if any(item.origin["checksum"] in done for item in self.items.values()):
             with suppress(InputError, FileNotFoundError):
                 saved = read_archive(path, {self._kind: Encoder.from_archive})
                 return saved if self._model is None or is_made_with(saved, self._model) else None
         return None
 
     def _new_encoder(self, path: Path) -> Encoder:
-        """Damage shows while the sample is drawn, so little is lost by starting again."""
         self._journal.clear()
-        while True:
-            try:
-                encoder = encoder_for([self._sources[name] for name in self.items], self._model, 0)
-            except UnreadableError as error:
-                if error.source not in self.items or len(self.items) == 1:
-                    raise
-                self._drop(error.source, error)
-            else:
-                write_archive(path, self._kind, *encoder.to_archive())
-                return encoder
-
-    def _drop(self, name: str, error: InputError) -> None:
-        self.items.pop(name, None)
-        self._report.fail(name, error)
+        sources = {name: self._sources[name] for name in self.items}
+        encoder = from_readable(sources, lambda a: encoder_for(a, self._model, 0), self._report)
+        self.items = {name: self.items[name] for name in sources}
+        write_archive(path, self._kind, *encoder.to_archive())
+        return encoder
 
 
-def _encode(source: Source, piece: Piece, stride: int, encoder: Any) -> object:
+def _encode(source: Source, piece: Piece, stride: int, encoder: Encoder) -> object:
     return encoder.encode(source, piece, stride)
 
 

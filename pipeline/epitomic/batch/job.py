@@ -5,9 +5,9 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
-from epitomic.datasets.refs import Location
+from epitomic.datasets.refs import Location, listed
 from epitomic.errors import InputError
 from epitomic.model.options import LearnOptions, Option, describe
 from epitomic.tasks.catalog import ENTRIES
@@ -15,6 +15,7 @@ from epitomic.tasks.entry import Entry
 
 CONVERT = "convert"  # the one step that is no task: it stores the inputs as they are read
 _CONVERTING = Entry("Store images as they are read.", "", needs_model=False, kinds=())
+_MASK = Option("mask", str, None, "Mask", "The pixels to learn from.", False, "mask")
 _MODELS = {
     "epitome": "an epitome",
     "labels": "a label model",
@@ -31,9 +32,15 @@ class Learn:
     options: Mapping[str, Any] = field(default_factory=dict)
     init: Location | None = None
     mask: Location | None = None
+    verb: ClassVar[str] = "learn"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "options", _complete(LearnOptions, self.options, "learn"))
+        object.__setattr__(self, "options", _complete(LearnOptions, self.options, self.verb))
+
+    @property
+    def paths(self) -> dict[Option, str]:
+        """As `Step.paths`."""
+        return {_MASK: os.fspath(self.mask)} if self.mask else {}
 
 
 @dataclass(frozen=True)
@@ -78,8 +85,7 @@ class Job:
     labels: bool = False
 
     def __post_init__(self) -> None:
-        inputs = [self.inputs] if isinstance(self.inputs, str | os.PathLike) else self.inputs
-        object.__setattr__(self, "inputs", tuple(inputs))
+        object.__setattr__(self, "inputs", listed(self.inputs))
         object.__setattr__(self, "steps", tuple(self.steps))
         if not self.learn and not self.steps:
             raise InputError(f"The job has no step; add one of {', '.join(['learn', *verbs()])}.")

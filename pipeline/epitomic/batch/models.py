@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from epitomic.datasets.provenance import Json
 from epitomic.datasets.records import add_model_record
-from epitomic.datasets.refs import Location
+from epitomic.datasets.refs import Location, expanded
 from epitomic.files import replacing
 from epitomic.model import fitting
 from epitomic.tasks.loading import load
@@ -23,8 +23,8 @@ class Model:
 
     @classmethod
     def open(cls, path: Location) -> Self:
-        with Path(path).open("rb") as file:
-            return cls(load(path), f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}")
+        with expanded(path).open("rb") as file:
+            return cls(load(file.name), f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}")
 
 
 def save_model(model: fitting.Model, path: Path, record: Json) -> None:

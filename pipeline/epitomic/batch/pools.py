@@ -1,28 +1,31 @@
 """Where the pieces of a job run. Threads are the default; `cluster` has the alternative."""
 
+import itertools
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numba
 
-from epitomic.blocks.task import Task
 from epitomic.errors import InputError
 from epitomic.model.checks import count
-from epitomic.progress import watching
+from epitomic.progress import report, watching
 
-Piece = Callable[[Task | None], object]
+Piece = Callable[[Any], object]  # it is called with what the pool is serving, such as a task
 Submit = Callable[[Piece], Future[Any]]
+Key = TypeVar("Key")
+
+_WATCH_SECONDS = 0.2
 
 
 class Pool(Protocol):
     def room(self) -> int:
         """Return how many pieces to have under way."""
 
-    def serving(self, task: Task | None) -> AbstractContextManager[Submit]:
-        """Hand the workers a task, which each submitted piece is then called with."""
+    def serving(self, shared: object) -> AbstractContextManager[Submit]:
+        """Hand the workers what each submitted piece is then called with."""
 
     def as_scheduler(self) -> AbstractContextManager[object]:
         """Have dask compute here."""
@@ -38,7 +41,7 @@ class Threads:
         return 2 * self._count
 
     @contextmanager
-    def serving(self, task: Task | None) -> Iterator[Submit]:
+    def serving(self, shared: object) -> Iterator[Submit]:
         stopped = threading.Event()
 
         def stop_if_asked(activity: str, fraction: float) -> None:
@@ -47,7 +50,7 @@ class Threads:
 
         def run(piece: Piece) -> object:
             with watching(stop_if_asked):
-                return piece(task)
+                return piece(shared)
 
         threads = ThreadPoolExecutor(self._count, "epitomic-job")
         try:
@@ -58,6 +61,27 @@ class Threads:
 
     def as_scheduler(self) -> AbstractContextManager[object]:
         return nullcontext()
+
+
+def work_through(
+    pool: Pool,
+    shared: object,
+    ready: Iterable[tuple[Key, Piece]],
+    settle: Callable[[Key, Future[Any]], object],
+    activity: str,
+    fraction: Callable[[], float],
+) -> None:
+    """Keep a pool busy until nothing is `ready` or running. Settling a piece may ready more."""
+    running: dict[Future[Any], Key] = {}
+    with pool.serving(shared) as submit:
+        while True:
+            for key, piece in itertools.islice(ready, max(0, pool.room() - len(running))):
+                running[submit(piece)] = key
+            report(activity, min(fraction(), 0.999) if running else 1.0)
+            if not running:
+                return
+            for future in wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done:
+                settle(running.pop(future), future)
 
 
 def open_pool(workers: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:

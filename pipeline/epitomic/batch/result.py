@@ -111,14 +111,18 @@ class Result:
             )
         return [*stages, [self._finish]]
 
+    def compute_whole(self, task: Task | None) -> tuple[Mapping[str, Any], str]:
+        """Return the outputs of a small image, and any note."""
+        state = self.prepare(task)
+        return self._compute(task, state, self.blocks()[0], {}), note_of(state)
+
     def write_whole(self, task: Task | None) -> str:
         """Do everything in one piece, which is cheaper for a small image. Return any note."""
-        state = self.prepare(task)
-        values = self._compute(task, state, self.blocks()[0], {})
+        values, note = self.compute_whole(task)
         self.create()
         for name, writer in reversed(list(self.writers.items())):
             writer.write(values[name])
-        return note_of(state)
+        return note
 
     def _compute(
         self, task: Task | None, state: Any, region: Region, carried: Carried

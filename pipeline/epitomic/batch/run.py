@@ -2,27 +2,32 @@
 
 import itertools
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from epitomic.batch.applying import Applying
-from epitomic.batch.companions import Companions
+from epitomic.batch.companions import Companions, open_companions
 from epitomic.batch.dataset import Dataset, open_dataset
 from epitomic.batch.job import CONVERT, Job, Step
-from epitomic.batch.learning import Learning
 from epitomic.batch.locks import locked
-from epitomic.batch.making import Making
+from epitomic.batch.making import Learning, Making, Teaching
 from epitomic.batch.models import Model
 from epitomic.batch.pools import Threads, open_pool
 from epitomic.batch.report import Report
 from epitomic.batch.result import Result
 from epitomic.batch.schedule import write_results
 from epitomic.blocks.task import Task
-from epitomic.datasets.guard import Inputs, check_output, check_place, check_store, local_path
+from epitomic.datasets.guard import (
+    Inputs,
+    check_model_name,
+    check_output,
+    check_place,
+    check_store,
+    local_path,
+)
 from epitomic.datasets.layout import Layout
-from epitomic.datasets.records import MODEL_SUFFIX, is_model
 from epitomic.datasets.refs import Location
 from epitomic.datasets.write import is_single_file
 from epitomic.errors import InputError
@@ -43,16 +48,17 @@ def run_job(
     given = job.learn.init if job.learn else job.model
     model = Model.open(given) if given else None
     _require_use(job, model)
-    dataset, masks = _open_inputs(job, model, report)
-    makers, tasks = (
-        [Companions.open(s, job, dataset) for s in some] for some in (job.makers, job.tasks)
-    )
-    found = [*dataset.found.images, *(masks.found.images if masks else ())]
-    found += [ref for each in (*makers, *tasks) for ref in each.refs]
-    _check_places(job, dataset, [*found, given] if given else found)
+    dataset = _open_inputs(job, model, report)
+    learn = job.learn and open_companions(job.learn, job, dataset)
+    makers = [open_companions(step, job, dataset) for step in job.makers]
+    tasks = [open_companions(step, job, dataset) for step in job.tasks]
+    for each in makers:
+        each.require_all_paired()
+    others = [*(learn.refs if learn else ()), *(r for each in makers + tasks for r in each.refs)]
+    _check_places(job, dataset, [*dataset.found.images, *others, *filter(None, [given])])
     models = [model] if model and job.model else []
 
-    def make(making: Learning | Making, kind: str | None) -> None:
+    def make(making: Making[Any], kind: str | None) -> None:
         if not making.is_current:
             _check_ahead(tasks, kind, dataset, overwrite, report)
         making.run(pool)
@@ -62,13 +68,11 @@ def run_job(
         for output in job.outputs:
             stack.enter_context(locked(local_path(output)))
         pool = stack.enter_context(opening)
-        if job.learn:
-            make(Learning(job.learn, dataset, masks, model, overwrite, report), "epitome")
+        if learn:
+            make(Learning(learn, dataset, model, overwrite, report), "epitome")
         for each in makers:
-            make(
-                Making(each, dataset, _model_for(each.step, models), overwrite, report),
-                each.step.entry.makes,
-            )
+            teaching = Teaching(each, dataset, _model_for(each.step, models), overwrite, report)
+            make(teaching, each.step.entry.makes)
         checked = [
             Applying(each, dataset, _model_for(each.step, models), overwrite, report)
             for each in tasks
@@ -87,6 +91,7 @@ def write_task(
     provenance: Mapping[str, Any] | None = None,
     inputs: Inputs = (),
     overwrite: bool = False,
+    on_note: Callable[[str], object] = str,
 ) -> dict[str, Path]:
     """Write a task's outputs for one NumPy, dask or zarr array as OME-Zarr; return their paths.
 
@@ -101,7 +106,7 @@ def write_task(
     check_place(target, inputs)
     with locked(target):
         check_store(target, overwrite=overwrite)
-        write_results(task, [result], Threads())
+        write_results(task, [result], Threads(), on_note=on_note)
     return {name: writer.path for name, writer in result.writers.items()}
 
 
@@ -120,23 +125,25 @@ def _require_use(job: Job, model: Model | None) -> None:
         require_kind(model.content, dict.fromkeys(kinds))
 
 
-def _open_inputs(job: Job, model: Model | None, report: Report) -> tuple[Dataset, Dataset | None]:
-    mask = job.learn.mask if job.learn else None
+def _open_inputs(job: Job, model: Model | None, report: Report) -> Dataset:
     ndim = model.content.spatial_ndim if model and job.spatial_ndim is None else job.spatial_ndim
-    named = [path for step in job.steps for path in step.paths.values()]
-    dataset = open_dataset(
+    named = [path for step in (job.learn, *job.steps) if step for path in step.paths.values()]
+    return open_dataset(
         job.inputs,
         report,
-        exclude=[each for each in (*job.outputs, job.model, mask, *named) if each],
+        exclude=[*job.outputs, *named],
         axes=job.axes,
         spatial_ndim=ndim,
         labels=job.labels,
     )
-    return dataset, open_dataset([mask], Report(), labels=True) if mask else None
 
 
 def _check_ahead(
-    tasks: list[Companions], kind: str | None, dataset: Dataset, overwrite: bool, report: Report
+    tasks: list[Companions[Step]],
+    kind: str | None,
+    dataset: Dataset,
+    overwrite: bool,
+    report: Report,
 ) -> None:
     """Refuse before making a kind of model what would be refused after it."""
     for each in tasks:
@@ -148,8 +155,7 @@ def _check_ahead(
 
 def _check_places(job: Job, dataset: Dataset, inputs: Inputs) -> None:
     for maker in filter(None, (job.learn, *job.makers)):
-        if not is_model(maker.output):
-            raise InputError(f"Cannot write {maker.output}; end the name in {MODEL_SUFFIX}.")
+        check_model_name(maker.output)
     for step in job.tasks:
         if is_single_file(local_path(step.output)) and dataset.found.is_collection:
             raise InputError(f"{step.output} cannot hold a collection; end the name in .zarr.")

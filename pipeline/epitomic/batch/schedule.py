@@ -3,18 +3,16 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from typing import Any
 
-from epitomic.batch.pools import Piece, Pool
+from epitomic.batch.pools import Piece, Pool, work_through
 from epitomic.batch.result import Result
 from epitomic.blocks.task import Task, note_of
 from epitomic.errors import InputError
-from epitomic.progress import report as progress
 
 Failure = Callable[[str, InputError], object]
 
-_WATCH_SECONDS = 0.2
 _BLOCKS_SHARE = 0.95  # of a large image's work; the rest is its pyramid
 
 
@@ -26,18 +24,12 @@ def write_results(
     on_note: Callable[[str], object] = str,
 ) -> None:
     """Write or resume each result. With `on_failure`, the others go on when an input fails."""
-    activity = task.activity if task else "Converting"
     queue = _Queue(task, results, on_failure, on_note)
-    running: dict[Future[Any], tuple[_Underway, int]] = {}
-    with pool.serving(task) as submit:
-        while True:
-            for image, number, piece in itertools.islice(queue, max(0, pool.room() - len(running))):
-                running[submit(piece)] = image, number
-            progress(activity, queue.fraction if running else 1.0)
-            if not running:
-                return
-            for future in wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done:
-                queue.settle(*running.pop(future), future)
+    if len(results) == 1 and results[0].is_small:  # here, where its reports of progress are heard
+        queue.do_now(results[0])
+    else:
+        activity = task.activity if task else "Converting"
+        work_through(pool, task, queue, queue.settle, activity, queue.fraction)
 
 
 class _Underway:
@@ -78,6 +70,9 @@ class _Underway:
         return self.result.journal.read_bytes()
 
 
+_Key = tuple[_Underway, int]  # a result, and the number of one of its pieces
+
+
 class _Queue:
     """Gives out the pieces that can run now, and begins another result only for want of any."""
 
@@ -93,18 +88,26 @@ class _Queue:
         self._ready: deque[tuple[_Underway, int, Piece]] = deque()
         self._total, self._done = sum(result.size for result in results), 0.0
 
-    @property
     def fraction(self) -> float:
-        return min(self._done / self._total, 1.0)
+        return self._done / self._total
 
-    def __iter__(self) -> Iterator[tuple["_Underway", int, Piece]]:
+    def __iter__(self) -> Iterator[tuple[_Key, Piece]]:
         while self._ready or self._waiting:
             if not self._ready:
                 self._begin(self._waiting.popleft())
-            elif not (entry := self._ready.popleft())[0].failed:
-                yield entry
+                continue
+            image, number, piece = self._ready.popleft()
+            if not image.failed:
+                yield (image, number), piece
 
-    def settle(self, image: _Underway, number: int, future: Future[Any]) -> None:
+    def do_now(self, result: Result) -> None:
+        try:
+            self._tell(result, result.write_whole(self._task))
+        except InputError as error:
+            self._fail(result, error)
+
+    def settle(self, key: _Key, future: Future[Any]) -> None:
+        image, number = key
         try:
             self._tell(image.result, future.result())
         except InputError as error:

@@ -144,8 +144,7 @@ class Plan:
                 place[...] = values.reshape(place.shape)
 
         total = prod(-(-length // side) for length, side in zip(size, self.tile, strict=True))
-        # A lone tile stays on this thread, where its own reports of progress are heard.
-        each = map if self.is_sequential or total == 1 else parallel_map
+        each = map if self.is_sequential else parallel_map
         for done, _ in enumerate(each(fill, self._tiles(region)), 1):
             report(self.task.activity, done / total)
         outputs = self.task.outputs.items()

@@ -1,17 +1,13 @@
 """`epitomic demo`."""
 
-import json
 from pathlib import Path
 
-from PIL import PngImagePlugin
 from skimage import data
 
 import epitomic as ep
 from epitomic.cli.console import say, showing_progress
 from epitomic.datasets.guard import check_file
-from epitomic.datasets.provenance import KEY, make_record
-from epitomic.datasets.sheet import contact_sheet
-from epitomic.files import replacing
+from epitomic.datasets.sheet import contact_sheet, write_sheet
 from epitomic.kernels.arrays import Array
 
 
@@ -29,10 +25,7 @@ def write_demo() -> None:
         "Reconstruction from the epitome": rebuilt,
         "Mapping: each patch's place in the epitome": ep.position_colors(position, epitome.shape),
     }
-    text = PngImagePlugin.PngInfo()
-    text.add_text(KEY, json.dumps(make_record({"task": "demo"})))  # so that it may be replaced
-    with replacing(path) as partial:
-        contact_sheet(panels, columns=2, side=512).save(partial, "PNG", pnginfo=text)
+    write_sheet(contact_sheet(panels, columns=2, side=512), path, "demo")
     say(f"Wrote {path}")
 
 

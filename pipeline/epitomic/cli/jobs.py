@@ -108,5 +108,9 @@ def reporting(run: Callable[[], batch.Report]) -> None:
         say(f"{path} is up to date.")
     for path in report.written:
         say(f"Wrote {path}")
+    require_no_failures(report)
+
+
+def require_no_failures(report: batch.Report) -> None:
     if report.failures:
         raise InputError(f"{len(report.failures)} image(s), named above, were left out.")

@@ -1,5 +1,7 @@
 """The `epitomic` command. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -20,6 +22,7 @@ _SHAPE = Option("shape", Size, None, "--shape", "The size, such as 512 or 300,40
 class _OneLineErrors(TyperGroup):
     def main(self, *args: Any, **options: Any) -> Any:
         logging.getLogger().addHandler(logging.NullHandler())  # decoders log what they then raise
+        atexit.register(gc.freeze)  # or Python spends 0.2 s on a last search for garbage
         status, options["standalone_mode"] = 1, False
         try:
             status = super().main(*args, **options) or 0

@@ -7,6 +7,7 @@ import typer
 
 from epitomic.cli import flags
 from epitomic.cli.console import say, showing_progress
+from epitomic.cli.jobs import require_no_failures
 from epitomic.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,16 +37,17 @@ def tag_epitome(
 ) -> None:
     """Make a label model from tags painted on an epitome, or on one part of an image."""
     import epitomic as ep
-    from epitomic.datasets.guard import check_file, local_path
+    from epitomic.datasets.guard import check_file, check_model_name, local_path
+    from epitomic.datasets.read import open_only
     from epitomic.model.fitting import require_kind
-    from epitomic.model.source import Source
 
+    check_model_name(output)
     check_file(output, inputs=[each for each in (model, tags, image) if each], overwrite=overwrite)
     require_kind(epitome := ep.load(model), ["epitome"])
-    painted, source = _only(tags, labels=True).data, None
-    if image:
-        opened = _only(image, axes=axes, spatial_ndim=epitome.spatial_ndim)
-        source = Source(opened.data, opened.axes)
+    painted = open_only(tags, labels=True).data
+    source = (
+        open_only(image, axes=axes, spatial_ndim=epitome.spatial_ndim).source if image else None
+    )
     with showing_progress():
         made = ep.tag_epitome(epitome, painted, image=source, fill=fill, names=names)
     made.save(local_path(output))
@@ -67,12 +69,11 @@ def detect(
 
     import epitomic as ep
     from epitomic.model.fitting import require_kind
-    from epitomic.model.source import Source
 
     require_kind(loaded := ep.load(model), ["labels"])
 
     def points(image: "Image") -> Iterator[Sequence[object]]:
-        source = Source(image.data, image.axes)
+        source = image.source
         found = ep.detect(source, loaded, label=label, size=size, threshold=threshold)
         count = len(source.frames)
         for point, score in zip(found.points.tolist(), found.scores.tolist(), strict=True):
@@ -96,7 +97,6 @@ def areas(
     """List the area of each class in each frame of label images."""
     import epitomic as ep
     from epitomic.model.fitting import require_kind
-    from epitomic.model.source import Source
     from epitomic.tasks.segmentation.areas import Area, measure
 
     if loaded := model and ep.load(model):
@@ -107,7 +107,7 @@ def areas(
         space = slice(-image.axes.spatial_ndim, None)
         (unit, *others), sides = set(image.layout.units[space]), image.layout.scale[space]
         size, unit = ([abs(side) for side in sides], unit) if unit and not others else (1, "pixel")
-        return measure(Source(image.data, image.axes), image.ref.name, loaded or None, size, unit)
+        return measure(image.source, image.ref.name, loaded or None, size, unit)
 
     reading = {"axes": axes, "spatial_ndim": spatial_ndim, "labels": True}
     _tabulate(inputs, reading, rows, output, Area._fields, overwrite)
@@ -121,37 +121,24 @@ def _tabulate(
     columns: Sequence[str],
     overwrite: bool,
 ) -> None:
-    from epitomic.batch.dataset import naming
+    from epitomic.batch.dataset import open_dataset
+    from epitomic.batch.report import Report
     from epitomic.datasets.guard import check_table, local_path
     from epitomic.tables import write_csv
 
     check_table(output, columns, overwrite)
-    rows: list[Sequence[object]] = []
+    rows, report = list[Sequence[object]](), Report()
     with showing_progress():
-        images, failures = _open(inputs, **reading)
+        images = open_dataset(inputs, report, **reading).images
         for image in images:
-            with naming(image.ref):
-                rows += rows_of(image)
-    write_csv(local_path(output), columns, rows)
-    say(f"Wrote {output}")
-    if failures:
-        raise InputError(f"{failures} image(s), named above, were left out.")
-
-
-def _open(inputs: Sequence[str], **reading: Any) -> tuple[Sequence["Image"], int]:
-    """Return the images that can be read, and how many cannot."""
-    from epitomic.batch.dataset import open_dataset
-    from epitomic.batch.report import Report
-
-    report = Report()
-    return open_dataset(inputs, report, **reading).images, len(report.failures)
-
-
-def _only(path: str, **reading: Any) -> "Image":
-    (image, *others), failures = _open([path], **reading)
-    if others or failures:
-        raise InputError(f"{path} holds several images; name one.")
-    return image
+            try:
+                rows += list(rows_of(image))
+            except InputError as error:
+                report.fail(image.ref, error)
+    if any(str(image.ref) not in report.failures for image in images):
+        write_csv(local_path(output), columns, rows)
+        say(f"Wrote {output}")
+    require_no_failures(report)
 
 
 COMMANDS: list[Callable[..., None]] = [tag_epitome, detect, areas]

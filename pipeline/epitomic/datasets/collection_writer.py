@@ -12,8 +12,8 @@ from epitomic.datasets.provenance import (
     KEY,
     Json,
     Status,
+    is_finished,
     make_record,
-    read_record,
     status_of,
     write_group,
 )
@@ -60,7 +60,7 @@ class CollectionWriter:
 
         It may be called again once more of them have been written.
         """
-        done = [ref for ref in self.images if _is_finished(self.image_path(ref))]
+        done = [ref for ref in self.images if is_finished(self.image_path(ref))]
         missing = sorted(set(self.images) - set(done), key=lambda ref: ref.name)
         fields = [ref for ref in done if ref.plate]
         groups = _groups(done)
@@ -75,10 +75,6 @@ class CollectionWriter:
         }
         write_group(self.path, root | {KEY: self._record | contents})
         return missing
-
-
-def _is_finished(path: Path) -> bool:
-    return bool((read_record(path) or {}).get("finished"))
 
 
 def _member(ref: ImageRef) -> PurePosixPath:

@@ -46,7 +46,7 @@ def find_images(
     A damaged file is listed too, so that opening it reports it by name.
     """
     given = [os.fspath(each) for each in listed(inputs)]
-    search = _Search(visited={os.path.realpath(path) for path in exclude})
+    search = _Search(visited={os.path.realpath(expanded(path)) for path in exclude})
     for each in given:
         search.add(each)
     locations = list(search.locations)

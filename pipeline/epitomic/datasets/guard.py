@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from epitomic.datasets.provenance import KEY, Json, read_record, write_group
-from epitomic.datasets.records import record_at
+from epitomic.datasets.records import MODEL_SUFFIX, is_model, record_at
 from epitomic.datasets.refs import ImageRef, Location, expanded, is_url, is_zarr
 from epitomic.errors import InputError
 
@@ -62,6 +62,11 @@ def check_store(path: Location, *, inputs: Inputs = (), overwrite: bool = False)
     check_output(path, inputs=inputs, overwrite=overwrite)
     if local_path(path).is_file():
         raise InputError(f"{path} is a file, but this result is a folder; choose another output.")
+
+
+def check_model_name(path: Location) -> None:
+    if not is_model(path):
+        raise InputError(f"Cannot write {path}; end the name in {MODEL_SUFFIX}.")
 
 
 def check_table(path: Location, columns: Sequence[str], overwrite: bool) -> None:

@@ -31,6 +31,10 @@ def read_record(folder: str | Path) -> Json | None:
     return record if isinstance(record, dict) else None
 
 
+def is_finished(folder: Path) -> bool:
+    return bool((read_record(folder) or {}).get("finished"))
+
+
 def status_of(folder: Path, record: Json) -> Status:
     """Compare what is at `folder` with the result that `record` describes."""
     found = read_record(folder)

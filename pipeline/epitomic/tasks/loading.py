@@ -1,8 +1,11 @@
 """Opening any saved model."""
 
+import os
 import pkgutil
+from dataclasses import replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from epitomic.kernels.arrays import Array
@@ -18,8 +21,20 @@ _CLASSES = {
 
 def load(path: str | PathLike[str]) -> Any:
     """Return the epitome, model or index that `save` wrote. Nothing in the file is executed."""
-    return read_archive(path, {kind: partial(_build, name) for kind, name in _CLASSES.items()})
+    model = read_archive(path, {kind: partial(_build, name) for kind, name in _CLASSES.items()})
+    if model.kind == "index":
+        model.items = tuple(_found_from(Path(path).absolute().parent, item) for item in model.items)
+    return model
 
 
 def _build(name: str, header: dict[str, Any], arrays: dict[str, Array]) -> Any:
     return pkgutil.resolve_name(name).from_archive(header, arrays)
+
+
+def _found_from(folder: Path, item: Any) -> Any:
+    """A file that has gone from its place may have moved along with its index."""
+    exists = os.path.exists  # Path's raises on a name that is too long
+    if "relative" not in item.origin or exists(item.file):
+        return item
+    moved = os.path.normpath(folder / item.origin["relative"])
+    return replace(item, origin={**item.origin, "location": moved}) if exists(moved) else item
