@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from scipy import ndimage
 from segment_helpers import bands, discs, iou, strokes_on, weave
 
 import epitomic as ep
@@ -45,6 +46,31 @@ def test_drift_is_undone_however_common_a_class_is(model, count):
     image, truth = discs(count=count, seed=2)
     for labels in ep.segment(np.stack([image, 0.6 * image + 0.4, 1.3 * image - 0.5]), model):
         assert iou(labels, truth) > 0.9
+
+
+def test_a_plane_without_the_brightest_things_has_not_drifted():
+    noise = np.random.default_rng(0).standard_normal((2, 128, 128))
+    truth = bands((128, 128), 2)
+    painted, other = ndimage.gaussian_filter(noise, (0, 1, 1)) * 3.5 + truth
+    painted[:12] += 4.5
+    made = ep.learn_labels(painted, strokes_on(truth) * (np.arange(128) > 16)[:, None])
+    levels = made.labeller.eyes.levels(open_sources(other, None, None, None)[0], ())
+    np.testing.assert_array_equal(levels[0], made.labeller.eyes.leveller.summary[:2])
+
+
+@pytest.mark.parametrize(("place", "value"), [(np.s_[::17, ::19], 1e6), (np.s_[:, :5], -9999)])
+def test_hot_pixels_and_a_value_for_no_data_do_not_set_the_scale(place, value):
+    (image, truth), (other, expected) = discs(), discs(seed=3)
+    image[place] = other[place] = value
+    labels = ep.segment(other, ep.learn_labels(image, strokes_on(truth)))
+    assert iou(labels[:, 5:], expected[:, 5:]) > 0.88
+
+
+def test_a_blank_image_does_not_set_the_scale():
+    (image, truth), (other, expected) = discs(), discs(seed=3)
+    images, strokes = [np.zeros((96, 96)), 1e4 * image], strokes_on(truth)
+    made = ep.learn_labels(images, [(2 + strokes) * (strokes > 0), strokes], drift=False)
+    assert iou(ep.segment(1e4 * other, made), expected) > 0.9
 
 
 def test_without_drift_whole_images_may_differ_by_brightness_alone():
@@ -102,7 +128,7 @@ def test_many_classes_and_one_of_a_single_pixel():
     [
         {"measurement": "high-pass", "scales": 1, "smoothing": 6},
         {"measurement": "contrast", "scales": (1, 8)},
-        {"measurement": "gradient", "scales": 1, "smoothing": 12},
+        {"measurement": "gradient", "scales": 1, "smoothing": np.int64(12)},
     ],
 )
 def test_overrides_leave_only_epitomes_to_vote(options):
@@ -121,6 +147,16 @@ def test_chunks_and_processes_change_nothing(model, tmp_path):
     np.testing.assert_array_equal(lazy.compute(), expected)
     stored = zarr.create_array(tmp_path / "a.zarr", data=image, chunks=(2, 50, 300))
     np.testing.assert_array_equal(ep.segment(stored, model)[1], 1 + expected[1].argmax(2))
+
+
+def test_small_frames_get_the_same_in_a_stack_as_alone(model):
+    stack = np.reshape(
+        [discs((40, 51), 2, seed=n)[0] * (1 + n / 9) for n in range(6)], (3, 2, 40, 51)
+    )
+    stack[1, 0, 5:15, 5:15] = np.nan
+    alone = np.reshape(ep.segment_proba(list(stack.reshape(6, 40, 51)), model), (*stack.shape, 2))
+    for given in (stack, da.from_array(stack, 2 * (1,) + (30, 30))):
+        np.testing.assert_allclose(ep.segment_proba(given, model), alone, atol=1e-5)
 
 
 def test_lazy_strokes_and_a_later_update_give_the_same_model(model):
@@ -180,6 +216,8 @@ def test_other_mismatches_are_refused(model):
     image, truth = discs()
     with pytest.raises(ep.InputError, match="what frame"):
         ep.learn_labels(np.stack([image, image]), truth, spatial_ndim=2)
+    with pytest.raises(ep.InputError, match="only label 1 is painted on pixels that are not"):
+        ep.learn_labels(np.where(truth == 2, np.nan, image), truth)
     with pytest.raises(ep.InputError, match="1 channel"):
         ep.segment(np.zeros((9, 9, 3)), model, channel_axis=-1)
     with pytest.raises(ep.InputError, match="label model"):

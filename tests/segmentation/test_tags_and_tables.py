@@ -59,10 +59,15 @@ def test_textures_are_clustered_commonest_first():
     assert iou(ep.segment(weave(truth, 1), ep.cluster_textures(weave(truth), 3)), truth) > 0.85
 
 
+def test_small_bright_things_are_a_cluster():
+    image, truth = discs((128, 128), 9, 11)
+    assert iou(ep.segment(image, ep.cluster_textures(image, 2)), truth) > 0.6
+
+
 @pytest.mark.parametrize(("k", "message"), [(1, "from 2 up"), (65, "at most"), (3, "too plain")])
 def test_impossible_clusters_are_refused(k, message):
     with pytest.raises(ep.InputError, match=message):
-        ep.cluster_textures(np.ones((20, 20)), k)
+        ep.cluster_textures(np.ones((40, 40)), k)
 
 
 def test_tiles_that_only_say_whether_they_hold_a_disc_give_the_discs():

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.blas import one_blas_thread
 from epitomic.model.checks import count, generator
 from epitomic.model.source import ArrayLike, Source, open_sources, require_alike
 from epitomic.progress import report
@@ -18,10 +19,13 @@ from epitomic.tasks.segmentation.model import LabelModel
 from epitomic.tasks.segmentation.options import ViewOptions
 from epitomic.tasks.segmentation.strokes import deal
 from epitomic.tasks.segmentation.study import Seed, Study
+from epitomic.tasks.segmentation.textures import SLIGHT_RIDGE
 
 MOST_CLUSTERS = 64
 _POINTS = 6000
-_STARTS = 8
+_STARTS = 6
+_FIRM_RIDGE = 8.0
+_HEAD_START = 0.02  # in clarity, of textures over tones
 _CLEAREST = 0.7  # the share of each cluster's points that then teach, as strokes would
 
 
@@ -37,7 +41,8 @@ def cluster_textures(
     """Return a model with classes 1 to `k`, the commonest first, for `segment`.
 
     A texture is a set of epitome positions that occur side by side in the images. `smoothing` is
-    about the size in pixels of the neighbourhoods that are compared, 11 by default (3 in volumes).
+    about the size in pixels of the neighbourhoods that are compared; by default 11 or 6,
+    whichever gives the clearer clusters (3 in volumes).
     `measurement`, `scales`, `smoothing`, `drift` and the rest are as in `learn_labels`.
     """
     if count("k", k, 2) > MOST_CLUSTERS:
@@ -45,31 +50,54 @@ def cluster_textures(
     sources = open_sources(images, None, channel_axis, spatial_ndim)
     require_alike(sources)
     study = Study(sources, [], ViewOptions(**overrides), rng)
-    level = max(study.pools[-2:][0], min(view.level for view in study.optics.views) + 2)
     sights = [study.sights.at(place) for place in study.places]
     points = [sight.anywhere(_POINTS // len(sights)) for sight in sights]
     points = [each[:, np.lexsort(each[::-1])] for each in points]  # so that folds are bands
-    described = zip(sights, points, strict=True)
-    looks = np.vstack([study.textures.at(sight, at, level) for sight, at in described])
-    looks = looks @ study.textures.steadiest(level)[:, : 2 * k - 2]
-    labels = np.split(_clusters(looks.astype(float), k, generator(study.seed)), len(sights))
+    # The steadiest descriptors tell textures apart. Where there are few textures or pixels, they
+    # only tell one side of the image from another, and the strongest ones serve better.
+    pools = [pool for pool in study.pools if pool] or [0]
+    steady = _distances(study, points, k, pools[-2:][0], SLIGHT_RIDGE)
+    strong = _distances(study, points, k, pools[-3:][0], _FIRM_RIDGE)
+    clearer = steady if _clarity(steady) + _HEAD_START >= _clarity(strong) else strong
+    labels = np.split(_labels(clearer), len(sights))
     tiles = zip(study.places, points, labels, strict=True)
     found = {place: np.vstack([at, own])[:, own > 0] for place, at, own in tiles}
     return model_from(study, deal(found), None)
 
 
-def _clusters(looks: Array, k: int, rng: np.random.Generator) -> Array:
-    """Return each point's cluster from 1, or 0 where it is not clear."""
-    if len(np.unique(looks.round(3), axis=0)) < 2 * k:
+@one_blas_thread
+def _distances(study: Study, points: list[Array], k: int, pool: int, ridge: float) -> Array:
+    """Cluster some points of each of the study's tiles, by their descriptors at about one level."""
+    level = max(pool, min(view.level for view in study.views) + 2)
+    sights = [study.sights.at(place) for place in study.places]
+    looks = np.vstack([study.textures.at(*at, level) for at in zip(sights, points, strict=True)])
+    looks = looks @ study.textures.steadiest(level, ridge)[:, : 2 * k - 2]
+    is_blank = not any(np.ptp(sight.maps) for sight in sights)
+    if is_blank or len(np.unique(looks.round(3), axis=0)) < 2 * k:
         raise InputError(f"The images are too plain or too small to hold {k} textures.")
+    return _k_means(looks.astype(float), k, generator(study.seed))
+
+
+def _k_means(looks: Array, k: int, rng: np.random.Generator) -> Array:
+    """Return the (point, cluster) distances."""
     tries = []
     for done in range(_STARTS):
         with warnings.catch_warnings(action="ignore"):  # a start that leaves a cluster empty loses
             tries.append(cdist(looks, kmeans2(looks, k, minit="++", seed=rng)[0]))
         report("Clustering", (done + 1) / _STARTS)
-    distances = min(tries, key=lambda each: (each.min(1) ** 2).sum())
+    return np.asarray(min(tries, key=lambda each: (each.min(1) ** 2).sum()))
+
+
+def _clarity(distances: Array) -> float:
+    """Return how much nearer points are to their own centre than to the next, from 0 to 1."""
+    first, second = np.sort(distances, axis=1).T[:2]
+    return float(1 - np.mean(first / (second + 1e-12)))
+
+
+def _labels(distances: Array) -> Array:
+    """Return each point's cluster from 1, or 0 where it is not clear."""
     nearest, (first, second) = distances.argmin(1), np.sort(distances, axis=1).T[:2]
-    labels, lead = np.zeros(len(looks), int), second - first
+    labels, lead = np.zeros(len(nearest), int), second - first
     for label, cluster in enumerate(np.argsort(-np.bincount(nearest), kind="stable"), 1):
         if (members := nearest == cluster).any():
             labels[members & (lead >= np.quantile(lead[members], 1 - _CLEAREST))] = label

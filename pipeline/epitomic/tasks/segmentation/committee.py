@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from operator import call
 
 import numpy as np
@@ -12,10 +13,11 @@ from epitomic.kernels.arrays import Array
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.epitome import Epitome
 from epitomic.tasks.segmentation.geometry import geometry_of
+from epitomic.tasks.segmentation.landing import Landing
 from epitomic.tasks.segmentation.network import Network, softmax
 from epitomic.tasks.segmentation.optics import Optics, Sight
-from epitomic.tasks.segmentation.pyramid import follow_edges, reduce
-from epitomic.tasks.segmentation.views import Landing, View, collapse, pooled
+from epitomic.tasks.segmentation.pyramid import collapse, follow_edges, reduce
+from epitomic.tasks.segmentation.views import View
 
 _EDGE_LEVEL = 2
 _EDGE_WEIGHT = 2.0  # of the probabilities that follow edges, beside the plain ones
@@ -39,7 +41,7 @@ class Tags:
         own = landing.view.level
         votes = [] if self.fine is None else [(own, landing.read_pixels(self.fine))]
         if self.wide:
-            maps = pooled(landing, np.hstack([*self.wide.values()]), [own + 2])[own + 2]
+            maps = landing.pooled(np.hstack([*self.wide.values()]), [own + 2])[own + 2]
             parts = zip(self.wide, np.split(maps, len(self.wide)), strict=True)
             votes += [(level, reduce(part, level - own - 2)) for level, part in parts]
         return votes
@@ -48,7 +50,8 @@ class Tags:
 @dataclass(frozen=True, eq=False)
 class Committee:
     eyes: Optics
-    tags: dict[View, Tags]
+    views: tuple[View, ...]
+    tags: dict[View, Tags]  # of those that have a say
     networks: dict[int, tuple[float, Network]]  # level: its weight and the network
     bias: Array  # the log of how common each class is
     follows_edges: bool
@@ -62,9 +65,9 @@ class Committee:
     @cached_property
     def epitome(self) -> Epitome:
         """The finest epitome of raw pixels, in the image's units; failing that, the first."""
-        raw = [view.epitome for view in self.eyes.views if view.measurement == "raw"]
+        raw = [view.epitome for view in self.views if view.measurement == "raw"]
         if not raw:
-            return self.eyes.views[0].epitome
+            return self.views[0].epitome
         offset, spread = self.eyes.leveller.summary[:2]
         unmixing = np.linalg.pinv(self.eyes.mixing).T * spread
         mean, variance = raw[0].mean @ unmixing + offset, raw[0].variance @ unmixing**2
@@ -75,13 +78,10 @@ class Committee:
         return [f"tags on {len(used)} epitome(s): {', '.join(used)}"]
 
     def probabilities(self, sight: Sight) -> Array:
-        """Return (class, z, y, x)."""
-        by_level = {0: np.zeros((len(self.bias), *sight.maps.shape[1:]), np.float32)}
-        by_level[0] += self.bias[:, None, None, None]
-        for votes in parallel_map(call, self._voters(sight)):
-            for level, vote in votes:
-                by_level[level] = by_level.get(level, 0) + vote
-        shares = softmax(collapse(by_level, sight.maps.shape), 0)
+        """Return (class, ..., z, y, x)."""
+        bias = np.multiply.outer(self.bias, np.ones(sight.maps.shape[1:], np.float32))
+        votes = chain([(0, bias)], *parallel_map(call, self._voters(sight)))
+        shares = softmax(collapse(votes, sight.maps.shape), 0)
         if not self.follows_edges:
             return shares
         shares += follow_edges(shares, sight.maps[:1], _EDGE_LEVEL) * _EDGE_WEIGHT

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.ndimage import uniform_filter
 
 from epitomic.kernels.arrays import Array
-from epitomic.tasks.segmentation.views import Landing
+from epitomic.tasks.segmentation.landing import Landing
 
 COUNT = 12
 _SPARE = 6  # further modes, which speed up the convergence of the first

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import ceil
 from numbers import Real
 from typing import Any
 
@@ -23,7 +24,7 @@ from epitomic.tasks.segmentation.tagged import Tagged
 THRESHOLD = 0.5
 _USUAL_SIZE = 10.0
 _LARGEST = {1: 1024, 2: 128, 3: 32}
-_GRID = 32  # halos grow by whole cells of the widest pool
+_GRID = {1: 1, 2: 32, 3: 8}  # halos grow by whole cells of the widest pool
 
 
 @dataclass(frozen=True)
@@ -103,22 +104,28 @@ class _PeakTask(SegmentTask):
         if not _is_between(size, 1, most):
             raise InputError(f"size must be from 1 to {most} pixels, not {size!r}.")
         self._index, self._size = index, float(size)
-        more = -(-round(2 * self._size) // _GRID) * _GRID if model.spatial_ndim < 3 else 16
-        before, after = (
-            tuple(each + more for each in a) for a in (self.reach.before, self.reach.after)
-        )
+        grid = _GRID[model.spatial_ndim]
+        more = ceil(1.5 * self._size / grid) * grid  # the reach of the blur, and of a peak
+        before = tuple(side + more for side in self.reach.before)
+        after = tuple(side + more for side in self.reach.after)
         self.reach = replace(self.reach, before=before, after=after)
         self.outputs = {"peaks": Output("float32")}
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
-        score = ndimage.gaussian_filter(self.probabilities(tile)[self._index], self._size / 4)
+        shares = self.probabilities(tile)[self._index]
+        peaks = [self._peaks_in(frame) for frame in shares.reshape(-1, *shares.shape[-3:])]
+        return {"peaks": np.reshape(peaks, (*shares.shape, 1))}
+
+    def _peaks_in(self, shares: Array) -> Array:
+        """Return a score at the first pixel of each peak, and 0 elsewhere."""
+        score = ndimage.gaussian_filter(shares, self._size / 4)
         is_peak = score == ndimage.maximum_filter(score, 2 * round(self._size / 2) + 1)
         plateaus = ndimage.label(is_peak, np.ones((3, 3, 3)))[0]
         places = np.flatnonzero(is_peak)
         firsts = places[np.unique(plateaus.flat[places], return_index=True)[1]]
         peaks = np.zeros(score.shape, np.float32)
         peaks.flat[firsts] = score.flat[firsts]
-        return {"peaks": peaks[..., None]}
+        return peaks
 
 
 def _peaks(task: _PeakTask, source: Source, threshold: float) -> Detections:

@@ -17,10 +17,10 @@ from epitomic.kernels.threads import parallel_map
 from epitomic.progress import report
 from epitomic.tasks.segmentation.geometry import Place, evenly
 from epitomic.tasks.segmentation.optics import Sight
-from epitomic.tasks.segmentation.pyramid import sample
+from epitomic.tasks.segmentation.pyramid import Sampler
 from epitomic.tasks.segmentation.strokes import FOLDS, Strokes, spaced
 from epitomic.tasks.segmentation.study import Study
-from epitomic.tasks.segmentation.views import View, pooled
+from epitomic.tasks.segmentation.views import View
 
 _JUDGED = 900
 _FEWEST_JUDGED = 32  # of each class
@@ -53,7 +53,7 @@ class Evidence:
         for tile, points in zip(tiles, typical, strict=True):
             parts.append(self._rows(strokes.places[tile], "typical", points))
         rows = {key: _stacked([part[key] for part in parts]) for key in parts[0]}
-        self.carriers = {view: rows[view] for view in study.optics.views}
+        self.carriers = {view: rows[view] for view in study.views}
         self.shades = {level: rows["shades", level] for level in self._networks}
         self.descriptors = {level: rows["descriptors", level] for level in self._described}
         self._choose_judged(tiles, typical)
@@ -66,23 +66,27 @@ class Evidence:
         self.judged = np.concatenate([chosen, len(strokes.classes) + others])
         self.classes = strokes.classes[chosen]
         self._folds = np.concatenate([strokes.folds[chosen], others % FOLDS])
-        self._points = np.hstack([strokes.points[:, chosen], *typical])
+        points = np.hstack([strokes.points[:, chosen], *typical])
         self._tiles = np.concatenate([np.searchsorted(tiles, strokes.tile[chosen]), others // each])
+        self._samplers = {
+            (tile, level): Sampler(sight.maps.shape, points[:, self._tiles == tile], level)
+            for tile, sight in enumerate(self._sights)
+            for level in self.study.pools
+        }
 
     def pooled(self, view: View, tags: Array) -> dict[int, Array]:
         """Return (position, value) tags at the judged pixels, averaged at each level."""
-        found: dict[int, Array] = {}
+        levels = list(filter(view.can_pool, self.study.pools))
+        found = {at: np.empty((len(self.judged), tags.shape[1]), np.float32) for at in levels}
         for tile, sight in enumerate(self._sights):
-            here = self._tiles == tile
-            for level, maps in pooled(sight.landing(view), tags, self.study.pools).items():
-                votes = found.setdefault(level, np.empty((len(here), len(maps)), np.float32))
-                votes[here] = sample(maps, self._points[:, here], level)
+            for level, maps in sight.landing(view).pooled(tags, levels).items():
+                found[level][self._tiles == tile] = self._samplers[tile, level](maps)
         return found
 
     def held_out(self, votes: Array) -> Array:
         """From every fold's votes on the judged pixels, take those of each pixel's own fold."""
-        votes = votes.reshape(len(votes), FOLDS, -1)
-        return np.asarray(votes[np.arange(len(votes)), self._folds])
+        rows = np.arange(len(votes)) * FOLDS + self._folds
+        return votes.reshape(len(votes) * FOLDS, -1).take(rows, axis=0)
 
     def _rows(self, place: Place, role: str, points: Array) -> Rows:
         """A tile whose points are as they were last time need not be looked at again."""
@@ -98,10 +102,10 @@ class Evidence:
             return sight.landing(view).carriers(points)
 
         def shades(level: int) -> Array:
-            return sample(sight.shades(level), points, level)
+            return Sampler(sight.maps.shape, points, level)(sight.shades(level))
 
         jobs: dict[object, Callable[[], Any]] = {
-            **{view: partial(carriers, view) for view in self.study.optics.views},
+            **{view: partial(carriers, view) for view in self.study.views},
             **{("shades", level): partial(shades, level) for level in self._networks},
         }
         rows = dict(zip(jobs, parallel_map(call, jobs.values()), strict=True))

@@ -19,7 +19,7 @@ class Geometry:
     patch: int
     views: tuple[tuple[str, int], ...]  # a measurement and its level
     pools: tuple[int, ...]  # the levels at which votes are averaged
-    shades: int  # how many levels the small networks see
+    shades: int  # how many levels the small networks see, and views may be of
 
 
 _FLAT_VIEWS = (("high-pass", 0), ("contrast", 0), ("contrast", 1), ("gradient", 1))

@@ -7,26 +7,32 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.threads import parallel_map
+from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
+from epitomic.model.gaps import filled_from_nearest
 from epitomic.model.learn import learn
 from epitomic.model.matcher import QUICK, matcher_of
-from epitomic.model.source import Region, Source
-from epitomic.tasks.segmentation.pyramid import filled
+from epitomic.model.source import Source, region_at
 
 PATCH = 4
 _SHAPE = 12
 _PATCHES = 2048  # from each plane
-_WHOLE = 1024  # of a longer side, only four stretches of `_STRETCH` pixels are read
-_STRETCH = 128
+_TRIED = np.arange(256) * 0.618034 % 1  # places among those, spread evenly and with no period
+_WHOLE = 1024  # of a longer side, only four strips of `_STRIP` pixels are read
+_STRIP = 128
 _SLAB = 8  # planes of a volume that are read at once
 _QUANTILES = np.array([0.01, *np.linspace(0.04, 0.96, 21), 0.99])
 SUMMARY_ROWS = 2 + len(_QUANTILES)
+_APART = 10.0  # times the range of all other values
 _FARTHEST = 50.0  # spreads from the centre; hot pixels stop here
 # A plane with other contents looks a little as if it had drifted, so levels change only for a
 # clearly better fit, or if that gives the plane the reference's very histogram.
 _INERTIA = 0.15  # nats a value
 _SAME_HISTOGRAM = 0.45
 _LEFT_OVER = 0.2  # of the distance between histograms
+# The epitome's variances are widened, so even the reference fits better with more contrast.
+_FLATTERY = 0.4  # nats a value, times the log of the gain
 
 
 @dataclass(frozen=True)
@@ -49,13 +55,16 @@ class Leveller:
         epitome = learn(strip, shape=_SHAPE, patch_size=PATCH, n_iter=4, channel_axis=-1, rng=rng)
         return cls(summary, epitome.replace(variance=epitome.variance + epitome.variance.mean()))
 
-    def levels(self, source: Source, frame: Region) -> Array:
+    def levels(self, source: Source, frame: Shape) -> Array:
         """Return the levels of each plane of a frame."""
         depth = source.space[0] if len(source.space) == 3 else 1
         if self.epitome is None:
             return np.repeat(self.summary[None, :2], depth, axis=0)
-        slabs = (patches_of(source, frame, slice(z, z + _SLAB)) for z in range(0, depth, _SLAB))
-        return np.stack([self._best(patches) for slab in slabs for patches in slab])
+
+        def of_slab(top: int) -> list[Array]:
+            return [self._best(each) for each in patches_of(source, frame, slice(top, top + _SLAB))]
+
+        return np.concatenate(list(parallel_map(of_slab, range(0, depth, _SLAB))))
 
     def _best(self, patches: Array) -> Array:
         if not len(patches):
@@ -64,18 +73,22 @@ class Leveller:
         levels = _candidates(own, self.summary)
         wanted = (self.summary[2:] - self.summary[0]) / self.summary[1]
         distances = np.abs((own[2:] - levels[:, :1]) / levels[:, 1:] - wanted).mean((1, 2))
-        fits = np.array([self._log_likelihood(patches, each) for each in levels])
+        fits = self._log_likelihoods(patches[(_TRIED * len(patches)).astype(int)], levels)
         fits += _SAME_HISTOGRAM * (distances < _LEFT_OVER * distances[0])
-        fits[0] += _INERTIA
-        return np.asarray(levels[fits.argmax()])
+        best = 1 + fits[1:].argmax()
+        gain = np.log(levels[0, 1] / levels[best, 1]).mean()
+        needed = _INERTIA + np.clip(_FLATTERY * gain, 0, _INERTIA)
+        return np.asarray(levels[best if fits[best] - fits[0] > needed else 0])
 
-    def _log_likelihood(self, patches: Array, levels: Array) -> float:
-        """Return it for one value, in the image's units."""
+    def _log_likelihoods(self, patches: Array, levels: Array) -> Array:
+        """Return one for each of some levels: that of one value, in the image's units."""
         assert self.epitome is not None
-        strip = standardised(patches, levels[None]).reshape(1, -1, PATCH, patches.shape[3])
+        strip = standardised(patches.reshape(-1, *patches.shape[2:]), levels)
         matcher = matcher_of(self.epitome, 0)
-        found = matcher.match(matcher.prepare(strip), (1, PATCH, 1), QUICK)
-        return float(found.log_sum.mean() / patches[0].size - np.log(levels[1]).mean())
+        block = matcher.prepare(strip.reshape(1, -1, *patches.shape[2:]))
+        found = matcher.match(block, (1, PATCH, 1), QUICK)
+        fits = found.log_sum.reshape(len(levels), -1).mean(1) / patches[0].size
+        return np.asarray(fits - np.log(levels[:, 1]).mean(1))
 
 
 def _candidates(own: Array, reference: Array) -> Array:
@@ -96,35 +109,44 @@ def _candidates(own: Array, reference: Array) -> Array:
 
 
 def standardised(values: Array, levels: Array) -> Array:
-    """Apply levels to (plane, y, x, channel) values."""
-    offset, spread = levels[:, None, None, 0], levels[:, None, None, 1]
+    """Apply levels to (..., plane, y, x, channel) values."""
+    offset, spread = levels[..., None, None, 0, :], levels[..., None, None, 1, :]
     return np.asarray(((values - offset) / spread).clip(-_FARTHEST, _FARTHEST))
 
 
-def patches_of(source: Source, frame: Region, planes: slice) -> list[Array]:
+def patches_of(source: Source, frame: Shape, which: slice) -> list[Array]:
     """Return an even sample of (patch, y, x, channel) from each of some planes of a frame."""
-    lead = (*frame, planes) if len(source.space) == 3 else frame
-    parts = list(product(*map(_stretches, source.space[-2:])))
+    lead = (*region_at(frame), which) if len(source.space) == 3 else region_at(frame)
+    parts = list(product(*map(_strips, source.space[-2:])))
     blocks = [source.read((*lead, *part)) for part in parts]
     return [
-        np.concatenate([_patches(block[z], _PATCHES // len(parts)) for block in blocks])
-        for z in range(len(blocks[0]))
+        _genuine(np.concatenate([_patches(plane, _PATCHES // len(parts)) for plane in planes]))
+        for planes in zip(*blocks, strict=True)
     ]
 
 
-def _stretches(size: int) -> list[slice]:
+def _genuine(patches: Array) -> Array:
+    """Leave out those with a value that lies far from all others, as -9999 for no data does."""
+    ends = patches.min(initial=np.inf), patches.max(initial=-np.inf)
+    between = patches[(patches > ends[0]) & (patches < ends[1])]
+    if not (between.size and (span := np.ptp(between))):
+        return patches
+    kept = (np.abs(patches - between[0]) < _APART * span).all((1, 2, 3))
+    return patches[kept] if kept.any() else patches
+
+
+def _strips(size: int) -> list[slice]:
     if size <= _WHOLE:
         return [slice(0, size)]
-    starts = [size * eighth // 8 - _STRETCH // 2 for eighth in (1, 3, 5, 7)]
-    return [slice(start, start + _STRETCH) for start in starts]
+    starts = [size * eighth // 8 - _STRIP // 2 for eighth in (1, 3, 5, 7)]
+    return [slice(start, start + _STRIP) for start in starts]
 
 
 def _patches(plane: Array, count: int) -> Array:
     """Only patches that start on a pixel count, and their gaps are filled."""
     step = max(1, int((plane[..., 0].size / count) ** 0.5)) | 1  # odd, against regular patterns
     there = ~np.isnan(plane[::step, ::step, 0])
-    plane = np.moveaxis(filled(np.moveaxis(plane[None], 3, 0))[:, 0], 0, 2)
-    plane = np.pad(plane, ((0, PATCH - 1), (0, PATCH - 1), (0, 0)), "symmetric")
+    plane = np.pad(filled_from_nearest(plane), ((0, PATCH - 1),) * 2 + ((0, 0),), "symmetric")
     windows = sliding_window_view(plane, (PATCH, PATCH, plane.shape[2]))
     return np.asarray(windows[::step, ::step, 0][there])
 

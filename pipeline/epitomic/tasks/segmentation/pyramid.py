@@ -1,5 +1,6 @@
 """Pyramids of (..., z, y, x) maps. Level n has one cell for each 2ⁿ pixels along a spatial axis."""
 
+from collections.abc import Iterable
 from itertools import product
 from math import log2
 
@@ -34,6 +35,11 @@ def reduce(maps: Array, levels: int = 1) -> Array:
     return maps
 
 
+def pyramid_of(maps: Array, levels: int) -> list[Array]:
+    """Return the maps at each of the first levels."""
+    return [maps, *pyramid_of(reduce(maps), levels - 1)] if levels else []
+
+
 def expand(maps: Array, shape: tuple[int, ...], levels: int = 1) -> Array:
     """Interpolate maps onto the finer grid that `shape` ends with."""
     for level, axis in product(reversed(range(levels)), (-1, -2, -3)):
@@ -50,6 +56,15 @@ def expand(maps: Array, shape: tuple[int, ...], levels: int = 1) -> Array:
     return maps
 
 
+def collapse(votes: Iterable[tuple[int, Array]], shape: tuple[int, ...]) -> Array:
+    """Add maps, each given with its level, onto the pixels. The first of a level is changed."""
+    (at, total), *finer = sorted(votes, key=lambda vote: -vote[0])
+    for level, maps in finer:
+        total, at = expand(total, shrunk(shape, level), at - level), level
+        total += maps
+    return expand(total, shape, at)
+
+
 def blur(maps: Array, level: int) -> Array:
     return expand(reduce(maps, level), maps.shape, level)
 
@@ -64,28 +79,30 @@ def soften(maps: Array) -> Array:
     return maps
 
 
-def sample(maps: Array, points: Array, level: int) -> Array:
-    """Interpolate (value, z, y, x) maps of a level at (axis, point) pixels: (point, value)."""
-    index, shares = np.zeros((1, points.shape[1]), int), np.ones((1, points.shape[1]), np.float32)
-    for size, along in zip(maps.shape[1:], points, strict=True):
-        at = np.clip((along + 0.5) / 2**level - 0.5, 0, size - 1)
-        index = index * size + at.astype(int)
-        if level and size > 1:
-            past = (at % 1).astype(np.float32)
-            index = np.concatenate([index, index + (past > 0)])
-            shares = np.concatenate([shares * (1 - past), shares * past])
-    corners = maps.reshape(len(maps), -1).take(index, axis=1)
-    return np.asarray(np.einsum("vcp,cp->vp", corners, shares).T)
+def slopes(maps: Array) -> dict[int, Array]:
+    """Return the central differences along each axis that has any."""
+    return {axis: np.gradient(maps, axis=axis) for axis in (-3, -2, -1) if maps.shape[axis] > 1}
 
 
-def filled(maps: Array) -> Array:
-    """Replace NaN, which all maps have in the same places, by the values around it."""
-    there = ~np.isnan(maps[:1])
-    if there.all() or not there.any():
-        return maps if there.any() else np.zeros_like(maps)
-    sums, counts = reduce(np.where(there, maps, 0)), reduce(there.astype(maps.dtype))
-    coarser = sums / np.where(counts > 0, counts, np.nan)
-    return np.where(there, maps, expand(filled(coarser), maps.shape))
+class Sampler:
+    """Interpolates maps of one level at some (axis, point) pixels of a block of some `shape`."""
+
+    def __init__(self, shape: tuple[int, ...], points: Array, level: int) -> None:
+        index = np.zeros((1, points.shape[1]), int)
+        shares = np.ones(index.shape, np.float32)
+        for size, along in zip(shrunk(shape, level), points, strict=True):
+            at = np.clip((along + 0.5) / 2**level - 0.5, 0, size - 1)
+            index = index * size + at.astype(int)
+            if level and size > 1:
+                past = (at % 1).astype(np.float32)
+                index = np.concatenate([index, index + (past > 0)])
+                shares = np.concatenate([shares * (1 - past), shares * past])
+        self._index, self._shares = index, shares
+
+    def __call__(self, maps: Array) -> Array:
+        """Return (point, value) for (value, z, y, x) maps."""
+        corners = maps.reshape(len(maps), -1).take(self._index, axis=1)
+        return np.asarray(np.einsum("vcp,cp->vp", corners, self._shares).T)
 
 
 def follow_edges(maps: Array, guide: Array, level: int) -> Array:

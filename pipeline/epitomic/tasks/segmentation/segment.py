@@ -1,21 +1,26 @@
 """`segment`: every pixel's class, its probabilities, and where the model is unsure."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from math import prod
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from epitomic.blocks.task import Output, Task, Tile
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.threads import parallel_map
-from epitomic.model.axes import Shape
+from epitomic.model.axes import Axes, Shape
 from epitomic.model.fitting import sources_for
 from epitomic.model.source import ArrayLike, Source
 from epitomic.progress import report
 from epitomic.tasks.common import run_each
+from epitomic.tasks.segmentation.committee import Committee
 from epitomic.tasks.segmentation.model import LabelModel
 from epitomic.tasks.segmentation.sights import Labeller
+
+_PIXELS_AT_ONCE = 2**17  # of small frames; one by one, their time would go on calls to NumPy
 
 
 class SegmentTask(Task):
@@ -33,8 +38,19 @@ class SegmentTask(Task):
             outputs["uncertainty"] = Output("float32")
         self.outputs: Mapping[str, Output] = outputs
 
+    def fit(self, source: Source) -> Self:
+        """A committee takes several frames at once, if each fits in a tile."""
+        if not (isinstance(self._labeller, Committee) and source.frames and len(source.space) == 2):
+            return self
+        if np.greater(source.space, self.reach.tile or ()).any():
+            return self
+        run = 2 ** max(0, (_PIXELS_AT_ONCE // prod(source.space)).bit_length() - 1)
+        return self.but(reach=replace(self.reach, frames=(0, 0), run=run))
+
     def prepare(self, source: Source) -> dict[Shape, Any]:
-        """Return the levels of each frame."""
+        """Return the levels of each frame, unless a tile holds it whole and can find them."""
+        if self.reach.frames:
+            return {}
         frames, levels = list(np.ndindex(source.frames)), {}
         found = parallel_map(lambda frame: self._labeller.eyes.levels(source, frame), frames)
         for frame, each in zip(frames, found, strict=True):
@@ -47,12 +63,16 @@ class SegmentTask(Task):
         made = {"labels": likeliest(self._model, shares)[..., None]}
         if "uncertainty" in self.outputs:
             made["uncertainty"] = doubt(shares)[..., None]
-        return made | {"probabilities": np.moveaxis(shares, 0, 3)}
+        return made | {"probabilities": np.moveaxis(shares, 0, -1)}
 
     def probabilities(self, tile: Tile) -> Array:
-        levels = tile.state[tile.origin[: -self._model.spatial_ndim]]
-        sight = self._labeller.eyes.look(tile.values, levels, tile.region)
-        return self._labeller.probabilities(sight)
+        eyes = self._labeller.eyes
+        if self.reach.frames:
+            frames = (Source(planes[0], Axes(2, 2)) for planes in tile.values)
+            levels = np.stack([eyes.levels(frame, ()) for frame in frames])
+        else:
+            levels = tile.state[tile.origin[: -self._model.spatial_ndim]]
+        return self._labeller.probabilities(eyes.look(tile.values, levels, tile.region))
 
 
 def likeliest(model: LabelModel, shares: Array) -> Array:

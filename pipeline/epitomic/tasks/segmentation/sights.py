@@ -1,7 +1,7 @@
 """The matches of the tiles that were looked at last, so that new tags are read back at once."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from epitomic.blocks.task import Reach
@@ -12,6 +12,8 @@ from epitomic.model.source import Region, Source
 from epitomic.tasks.segmentation.geometry import Place
 
 KEPT_TILES = {2: 16, 3: 6}
+
+Levels = Callable[[int, Shape], Any]  # of an image's frame
 
 
 class Eyes(Protocol):
@@ -40,10 +42,14 @@ class Labeller(Protocol):
         """Return (class, z, y, x) for what its eyes saw."""
 
 
+def remembered(sources: Sequence[Source], levels: Callable[[Source, Shape], Any]) -> Levels:
+    return functools.cache(lambda image, frame: levels(sources[image], frame))
+
+
 class Sights:
-    def __init__(self, sources: Sequence[Source], eyes: Any) -> None:
+    def __init__(self, sources: Sequence[Source], eyes: Any, levels: Levels | None = None) -> None:
         # These hold no reference to the object, so its tiles are freed along with it.
-        levels = functools.cache(lambda image, frame: eyes.levels(sources[image], frame))
+        levels = levels or remembered(sources, eyes.levels)
 
         def look(place: Place) -> Any:
             region = place.with_halo(source := sources[place.image])

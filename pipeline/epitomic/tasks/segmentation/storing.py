@@ -33,12 +33,12 @@ def store(labeller: Committee | Tagged) -> tuple[Header, Arrays]:
     optics = labeller.eyes
     header = {
         "method": "committee",
-        "views": [(view.measurement, view.level) for view in optics.views],
+        "views": [(view.measurement, view.level) for view in labeller.views],
         "follows_edges": labeller.follows_edges,
         "has_channel_axis": labeller.has_channel_axis,
     }
     arrays = {"levels": optics.leveller.summary, "mixing": optics.mixing, "bias": labeller.bias}
-    epitomes = {f"view{number}.": view.epitome for number, view in enumerate(optics.views)}
+    epitomes = {f"view{number}.": view.epitome for number, view in enumerate(labeller.views)}
     if optics.leveller.epitome:
         epitomes["levels."] = optics.leveller.epitome
     for prefix, epitome in epitomes.items():
@@ -46,7 +46,7 @@ def store(labeller: Committee | Tagged) -> tuple[Header, Arrays]:
         header, arrays = header | settings, arrays | values
     for view, tags in labeller.tags.items():
         named = {f"wide{level}": each for level, each in tags.wide.items()} | {"fine": tags.fine}
-        prefix = f"view{optics.views.index(view)}."
+        prefix = f"view{labeller.views.index(view)}."
         arrays |= {prefix + name: each for name, each in named.items() if each is not None}
     for level, (weight, network) in labeller.networks.items():
         layers = {"weight": np.array(weight), "first": network.first, "second": network.second}
@@ -62,7 +62,8 @@ def restore(header: Header, arrays: Arrays, classes: int) -> Committee | Tagged:
         return Tagged(PlainEyes(epitome), shares)
     _require(header["method"] == "committee", "method")
     optics = _optics(header, arrays)
-    tags = {view: _tags(view, arrays, f"view{i}.", classes) for i, view in enumerate(optics.views)}
+    views = _views(header, arrays, optics)
+    tags = {view: _tags(view, arrays, f"view{i}.", classes) for i, view in enumerate(views)}
     inputs = count_shades(len(optics.mixing), geometry_of(optics.spatial_ndim).shades)
     networks = {
         level: _network(arrays, f"network{level}.", count, classes)
@@ -71,6 +72,7 @@ def restore(header: Header, arrays: Arrays, classes: int) -> Committee | Tagged:
     }
     return Committee(
         optics,
+        views,
         {view: each for view, each in tags.items() if each},
         networks,
         _checked(arrays, "bias", (classes,)),
@@ -82,22 +84,26 @@ def restore(header: Header, arrays: Arrays, classes: int) -> Committee | Tagged:
 def _optics(header: Header, arrays: Arrays) -> Optics:
     components, channels = arrays["mixing"].shape
     _require(0 < components <= min(channels, MOST_COMPONENTS), "channels")
-    _require(0 < len(header["views"]) <= _MOST_VIEWS, "epitomes")
     summary = _checked(arrays, "levels", (levels.SUMMARY_ROWS, channels), np.float64)
     _require((summary[1] > 0).all(), "levels")
-    ndim, views = len(arrays["view0.prior"].shape) - 1, []
-    geometry = geometry_of(ndim)
-    for number, (measurement, level) in enumerate(header["views"]):
-        known = measurement in MEASUREMENTS and type(level) is int
-        _require(known and 0 <= level < geometry.pools[-1], "measurements")
-        depth = components if measurement == "raw" else 1
-        epitome = _epitome(header, arrays, f"view{number}.", (geometry.patch,) * ndim, depth)
-        views.append(View(measurement, level, epitome))
     drift = None
     if "levels.settings" in header:
         drift = _epitome(header, arrays, "levels.", (levels.PATCH,) * 2, channels)
     mixing = _checked(arrays, "mixing", (components, channels))
-    return Optics(levels.Leveller(summary, drift), mixing, tuple(views), ndim)
+    return Optics(levels.Leveller(summary, drift), mixing, arrays["view0.prior"].ndim - 1)
+
+
+def _views(header: Header, arrays: Arrays, optics: Optics) -> tuple[View, ...]:
+    _require(0 < len(header["views"]) <= _MOST_VIEWS, "epitomes")
+    geometry, views = geometry_of(optics.spatial_ndim), []
+    patch = (geometry.patch,) * optics.spatial_ndim
+    for number, (measurement, level) in enumerate(header["views"]):
+        known = measurement in MEASUREMENTS and type(level) is int
+        _require(known and 0 <= level < geometry.pools[-1], "measurements")
+        depth = len(optics.mixing) if measurement == "raw" else 1
+        epitome = _epitome(header, arrays, f"view{number}.", patch, depth)
+        views.append(View(measurement, level, epitome))
+    return tuple(views)
 
 
 def _epitome(
@@ -117,7 +123,7 @@ def _tags(view: View, arrays: Arrays, prefix: str, classes: int) -> Tags:
     def read(name: str) -> Array:
         return _checked(arrays, prefix + name, (view.positions, classes))
 
-    pools = [at for at in geometry_of(view.epitome.spatial_ndim).pools if at > view.level + 1]
+    pools = filter(view.can_pool, geometry_of(view.epitome.spatial_ndim).pools)
     wide = {level: read(f"wide{level}") for level in pools if f"{prefix}wide{level}" in arrays}
     return Tags(read("fine") if f"{prefix}fine" in arrays else None, wide)
 

@@ -65,11 +65,12 @@ def require_few(values: Sized) -> None:
 def find_strokes(sources: Sequence[Source], per_tile: int = _PER_TILE) -> Strokes:
     """Return an even sample of each class's pixels, or refuse labels that cannot teach."""
     require_alike(sources)
-    found, first_with = {}, dict[int, Place]()
+    found, first_with, wasted = {}, dict[int, Place](), False
     candidates = [place for i, each in enumerate(sources) for place in marked_places(each, i)]
     most = int(np.clip(_HELD // max(1, len(candidates)), _FEWEST, per_tile))
     for done, place in enumerate(candidates, 1):
-        painted = _painted(sources[place.image], place, most)
+        painted, on_gaps = _painted(sources[place.image], place, most)
+        wasted |= on_gaps
         if painted.size:
             found[place] = painted
             first_with = dict.fromkeys(np.unique(painted[3]).tolist(), place) | first_with
@@ -77,7 +78,8 @@ def find_strokes(sources: Sequence[Source], per_tile: int = _PER_TILE) -> Stroke
         report("Reading labels", done / len(candidates))
     if len(first_with) < 2:
         so_far = f"only label {min(first_with)} is" if first_with else "nothing is"
-        raise InputError(f"Paint at least two classes, such as 1 and 2; {so_far} painted.")
+        where = " on pixels that are not masked, NaN or infinite" if wasted else ""
+        raise InputError(f"Paint at least two classes, such as 1 and 2; {so_far} painted{where}.")
     places = list(found)
     kept = {places[i] for i in evenly(len(places), MOST_TILES)} | set(first_with.values())
     return deal({place: painted for place, painted in found.items() if place in kept})
@@ -123,14 +125,15 @@ def marked_places(source: Source, image: int) -> list[Place]:
     return places_in(source, image)
 
 
-def _painted(source: Source, place: Place, most: int) -> Array:
-    """Return (z, y, x and label; pixel), one stroke after another, leaving out missing pixels."""
+def _painted(source: Source, place: Place, most: int) -> tuple[Array, bool]:
+    """Return (z, y, x and label; pixel) stroke by stroke, and whether missing ones are left out."""
     marks = source.read_marks(place.own(source))
     if marks.dtype.kind in "biu" and not marks.any():
-        return np.empty((4, 0), int)
+        return np.empty((4, 0), int), False
     points = np.array(np.unravel_index(np.flatnonzero(marks != 0), marks.shape))
     labels = whole_labels(marks[tuple(points)])
-    labels[np.isnan(source.read(place.own(source))[(*points, 0)])] = 0
+    missing = np.isnan(source.read(place.own(source))[(*points, 0)])
+    labels[missing] = 0
     values = np.unique(labels[labels > 0])
     require_few(values)
     strokes = ndimage.label(marks != 0, np.ones((3, 3, 3)))[0][tuple(points)]
@@ -138,4 +141,4 @@ def _painted(source: Source, place: Place, most: int) -> Array:
     order = np.concatenate([np.empty(0, int), *kept])
     order = order[np.lexsort((points[:, order].sum(0), strokes[order]))]
     corner = np.array([[part.start] for part in place.within(source)])
-    return np.vstack([points[:, order] + corner, labels[order]])
+    return np.vstack([points[:, order] + corner, labels[order]]), bool(missing.any())

@@ -1,31 +1,34 @@
 """Epitomes of some images, learned once, with the matches of the tiles that were looked at last."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import log2
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.blas import one_blas_thread
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.checks import generator, require_choice
-from epitomic.model.source import Source, region_at
+from epitomic.model.source import Source
 from epitomic.progress import report
 from epitomic.tasks.segmentation.geometry import Place, evenly, geometry_of, places_in
-from epitomic.tasks.segmentation.levels import Leveller, patches_of
-from epitomic.tasks.segmentation.optics import Optics, main_components
+from epitomic.tasks.segmentation.levels import Leveller, patches_of, standardised
+from epitomic.tasks.segmentation.optics import Optics, Sight, mixing_for
 from epitomic.tasks.segmentation.options import MeasurementName, ViewOptions
 from epitomic.tasks.segmentation.pyramid import level_for
-from epitomic.tasks.segmentation.sights import Sights
+from epitomic.tasks.segmentation.sights import Levels, Sights, remembered
 from epitomic.tasks.segmentation.textures import Textures
 from epitomic.tasks.segmentation.views import View
 
-LEARNED_TILES = {2: 6, 3: 3}
-_OTHER_TILES = 2  # from all over the images, beside those that were asked for
 Seed = int | np.random.Generator | None
+
+_LEARNED_TILES = {2: 6, 3: 3}
+_OTHER_TILES = 2  # from all over the images, beside those that were asked for
 _PLANES = 8  # of a volume, among which the reference for drift is chosen
+_PLENTY = 2**14  # pixels of a tile, to find the main components from
 _SCALES = (1, 2, 4, 8)
 _MOST_SMOOTHING = 32
 
@@ -33,6 +36,7 @@ _MOST_SMOOTHING = 32
 class Study:
     """`places` are the tiles that matter most. Drift is measured against the first one's frame."""
 
+    @one_blas_thread
     def __init__(
         self, sources: Sequence[Source], places: Sequence[Place], options: ViewOptions, rng: Seed
     ) -> None:
@@ -40,42 +44,60 @@ class Study:
         self.ndim, self.seed = len(sources[0].space), int(generator(rng).integers(2**31))
         wanted, self.pools = _wanted_views(options, self.ndim), _pools(options, self.ndim)
         self.places = self._with_others(places)
-        channels = np.eye(sources[0].channels, dtype=np.float32)
-        plain = Sights(sources, Optics(self._learn_leveller(), channels, (), self.ndim))
-        mixing = main_components([plain.at(place).maps for place in self.places])
-        blocks = [np.einsum("kc,czyx->kzyx", mixing, plain.at(at).maps) for at in self.places]
-        self.optics: Optics = replace(plain.eyes, mixing=mixing, views=self._learn(wanted, blocks))
-        self.sights = Sights(sources, self.optics)
+        leveller = self._learn_leveller()
+        levels = remembered(sources, leveller.levels)
+        pixels = np.vstack([self._some_pixels(place, levels) for place in self.places])
+        self.optics = Optics(leveller, mixing_for(pixels), self.ndim)
+        self.sights = Sights(sources, self.optics, levels)
         sights = [self.sights.at(place) for place in self.places]
-        self.textures = Textures(self.optics.views, sights, self.seed)
+        self.views = self._learn(wanted, sights)
+        self.textures = Textures(self.views, sights, self.seed)
         self.notes: dict[tuple[Place, str], tuple[Array, dict[object, Any]]] = {}  # `Evidence`'s
 
     def _with_others(self, places: Sequence[Place]) -> list[Place]:
-        most = LEARNED_TILES[self.ndim]
+        most = _LEARNED_TILES[self.ndim]
         chosen = [*places[:1], *(places[1:][i] for i in evenly(len(places[1:]), most - 1))]
         every = [place for i, each in enumerate(self.sources) for place in places_in(each, i)]
         others = [every[i] for i in evenly(len(every), _OTHER_TILES if chosen else most)]
         return list(dict.fromkeys(chosen + others))[:most]
 
     def _learn_leveller(self) -> Leveller:
-        for place in self.places:
-            source, frame = self.sources[place.image], region_at(place.frame)
-            own = place.within(source)[0]
-            chosen = [place.start[0] + z for z in evenly(own.stop - own.start, _PLANES)]
-            planes = [patches_of(source, frame, slice(z, z + 1))[0] for z in chosen]
-            if planes := [patches for patches in planes if len(patches)]:
-                liveliest = max(planes, key=lambda patches: patches.std((0, 1, 2)).sum())
-                return Leveller.learn(liveliest, drift=self.options.drift, rng=generator(self.seed))
-        raise InputError("Every pixel is masked, NaN or infinite; leave some to learn from.")
+        """The reference is the liveliest plane of the first tile that is not blank."""
+        planes = [plane for place in self.places if len(plane := self._liveliest(place))]
+        if not planes:
+            raise InputError("Every pixel is masked, NaN or infinite; leave some to learn from.")
+        reference = max(planes, key=lambda patches: _contrast(patches) > 0)
+        return Leveller.learn(reference, drift=self.options.drift, rng=generator(self.seed))
 
-    def _learn(self, wanted: Sequence[tuple[str, int]], blocks: list[Array]) -> tuple[View, ...]:
+    def _liveliest(self, place: Place) -> Array:
+        source = self.sources[place.image]
+        own = place.within(source)[0]
+        chosen = [place.start[0] + z for z in evenly(own.stop - own.start, _PLANES)]
+        planes = (patches_of(source, place.frame, slice(z, z + 1))[0] for z in chosen)
+        return max(planes, key=_contrast)
+
+    def _some_pixels(self, place: Place, levels: Levels) -> Array:
+        """Return (pixel, channel) values of a tile, in standard units."""
+        source, own = self.sources[place.image], levels(place.image, place.frame)
+        region = place.own(source)
+        values = standardised(source.read(region), own[region[-3]] if self.ndim == 3 else own)
+        there = np.flatnonzero(~np.isnan(values[..., 0]))
+        return values.reshape(-1, source.channels)[there[:: 1 + len(there) // _PLENTY]]
+
+    def _learn(self, wanted: Sequence[tuple[str, int]], sights: list[Sight]) -> tuple[View, ...]:
+        def learn(way: tuple[str, int]) -> View:
+            return View.learn(*way, [each.pyramid[way[1]] for each in sights], self.ndim, self.seed)
+
         views: list[View] = []
-        for view in parallel_map(
-            lambda way: View.learn(*way, blocks, self.ndim, self.seed), wanted
-        ):
+        for view in parallel_map(learn, wanted):
             views.append(view)
             report("Learning epitomes", len(views) / len(wanted))
         return tuple(views)
+
+
+def _contrast(patches: Array) -> float:
+    """Return exactly 0 for a blank plane, and less for one that is missing."""
+    return float((patches - patches[0, 0, 0]).std((0, 1, 2)).sum()) if len(patches) else -1.0
 
 
 def _wanted_views(options: ViewOptions, ndim: int) -> list[tuple[str, int]]:
@@ -97,10 +119,7 @@ def _pools(options: ViewOptions, ndim: int) -> tuple[int, ...]:
     usual = geometry_of(ndim).pools
     if options.smoothing is None:
         return (0, *usual)
-    if (
-        not isinstance(options.smoothing, int | float)
-        or not 0 <= options.smoothing <= _MOST_SMOOTHING
-    ):
+    if not (isinstance(options.smoothing, Real) and 0 <= options.smoothing <= _MOST_SMOOTHING):
         raise InputError(
             f"smoothing must be from 0 to {_MOST_SMOOTHING} pixels, not {options.smoothing!r}."
         )

@@ -21,7 +21,7 @@ from epitomic.tasks.segmentation.evidence import Evidence, land
 from epitomic.tasks.segmentation.network import Network, softmax, train
 from epitomic.tasks.segmentation.strokes import FOLDS, Strokes, spaced
 from epitomic.tasks.segmentation.study import Study
-from epitomic.tasks.segmentation.views import View, window_means
+from epitomic.tasks.segmentation.views import View
 from epitomic.tasks.segmentation.weighing import balanced, regress, weigh
 
 _UNSURE = 0.015  # of a position's usage counts for every class, so an untouched one abstains
@@ -47,19 +47,19 @@ class Voter:
     network: Network | None = None
 
 
+@one_blas_thread
 def teach(study: Study, strokes: Strokes) -> Committee:
-    with one_blas_thread:
-        evidence = Evidence(study, strokes)
-        used = [strokes.folds != fold for fold in range(FOLDS + 1)]
-        weights = np.stack([_with_every_class(strokes.classes, each) for each in used])
-        jobs = [partial(_tag, evidence, weights, view) for view in study.optics.views]
-        jobs += [partial(_network, evidence, weights, level) for level in evidence.shades]
-        jobs += [partial(_textures, evidence, weights, level) for level in evidence.descriptors]
-        voters: list[Voter] = []
-        for done, more in enumerate(parallel_map(call, jobs), 1):
-            voters += more
-            report("Holding out strokes", done / len(jobs))
-        return _convene(study, voters, evidence)
+    evidence = Evidence(study, strokes)
+    used = [strokes.folds != fold for fold in range(FOLDS + 1)]
+    weights = np.stack([_with_every_class(strokes.classes, each) for each in used])
+    jobs = [partial(_tag, evidence, weights, view) for view in study.views]
+    jobs += [partial(_network, evidence, weights, level) for level in evidence.shades]
+    jobs += [partial(_textures, evidence, weights, level) for level in evidence.descriptors]
+    voters: list[Voter] = []
+    for done, more in enumerate(parallel_map(call, jobs), 1):
+        voters += more
+        report("Holding out strokes", done / len(jobs))
+    return _convene(study, voters, evidence)
 
 
 def _with_every_class(classes: Array, used: Array) -> Array:
@@ -72,11 +72,11 @@ def _tag(evidence: Evidence, weights: Array, view: View) -> list[Voter]:
     classes, count = evidence.strokes.classes, len(evidence.strokes.values)
     carriers = evidence.carriers[view]
     landed = land(carriers, classes, weights) * count
-    usage = window_means(view, view.epitome.usage.reshape(-1, 1), covering=True)
+    usage = view.window_means(view.epitome.usage.reshape(-1, 1), covering=True)
     odds = np.log(landed + _UNSURE * (usage + _RARE * usage.mean())).astype(np.float32)
     odds = odds.reshape(view.positions, len(weights), count)
     odds -= odds.mean(2, keepdims=True)
-    wide = window_means(view, odds.reshape(view.positions, -1)).reshape(odds.shape)
+    wide = view.window_means(odds)
     pooled = evidence.pooled(view, wide[:, :FOLDS].reshape(view.positions, -1))
     voters = [
         Voter(level, evidence.held_out(votes), wide={view: wide[:, -1]})
@@ -128,9 +128,10 @@ def _convene(study: Study, voters: Sequence[Voter], evidence: Evidence) -> Commi
     heard = [(weight, voter) for weight, voter in zip(trust, voters, strict=True) if weight]
     prior = _PRIOR_WEIGHT * np.log(shares + _RAREST)
     bias = prior + sum(weight * voter.bias for weight, voter in heard)
-    tags = {view: _tags_on(view, heard) for view in study.optics.views}
+    tags = {view: _tags_on(view, heard) for view in study.views}
     return Committee(
         study.optics,
+        study.views,
         {view: each for view, each in tags.items() if each},
         {voter.level: (float(weight), voter.network) for weight, voter in heard if voter.network},
         bias.astype(np.float32),

@@ -11,12 +11,12 @@ from epitomic.kernels.threads import parallel_map
 from epitomic.model.checks import generator
 from epitomic.tasks.segmentation.descriptors import describe
 from epitomic.tasks.segmentation.optics import Sight
-from epitomic.tasks.segmentation.pyramid import sample, shrunk
-from epitomic.tasks.segmentation.views import View, pooled
+from epitomic.tasks.segmentation.pyramid import Sampler, shrunk
+from epitomic.tasks.segmentation.views import View
 
 _PAIRS = 2000  # of points in each tile
 _PIXELS_PER_POSITION = 96  # with fewer, descriptors say where in these images a position occurs
-_RIDGE = 0.05
+SLIGHT_RIDGE = 0.05
 
 
 class Textures:
@@ -31,19 +31,18 @@ class Textures:
         finest = min(view.level for view in views)
         views = [view for view in views if view.level == finest or is_well_used(view)]
         self._descriptors = dict(zip(views, parallel_map(of_view, views), strict=True))
-        self._sights, self._steadiest = sights, dict[int, Array]()
+        self._sights, self._steadiest = sights, dict[tuple[int, float], Array]()
 
     def views_at(self, level: int) -> list[View]:
-        """Return the views that have several patches to a cell of a level."""
-        return [view for view in self._descriptors if view.level + 1 < level]
+        return [view for view in self._descriptors if view.can_pool(level)]
 
     def at(self, sight: Sight, points: Array, level: int) -> Array:
         """Return (point, descriptor of each of those views), averaged at the level."""
         if level not in sight.described:
             views = self.views_at(level)
-            maps = [pooled(sight.landing(v), self._descriptors[v], [level])[level] for v in views]
+            maps = [sight.landing(v).pooled(self._descriptors[v], [level])[level] for v in views]
             sight.described[level] = np.concatenate(maps)
-        return sample(sight.described[level], points, level)
+        return Sampler(sight.maps.shape, points, level)(sight.described[level])
 
     def as_tags(self, slopes: Array, level: int) -> dict[View, Array]:
         """Return the (position, class) tags whose votes are `at(...) @ slopes`."""
@@ -51,19 +50,20 @@ class Textures:
         parts = zip(views, np.split(slopes, len(views)), strict=True)
         return {view: self._descriptors[view] @ part for view, part in parts}
 
-    def steadiest(self, level: int) -> Array:
+    def steadiest(self, level: int, ridge: float = SLIGHT_RIDGE) -> Array:
         """Return (descriptor, mixture): those that vary most over an image and least nearby, first.
 
         Within a texture they are nearly constant, so a few of them tell textures apart.
+        A large `ridge` prefers those that vary most, however steady they are.
         """
-        if level not in self._steadiest:
-            here, near = map(
-                np.vstack, zip(*(self._pairs(s, level) for s in self._sights), strict=True)
-            )
+        if (level, ridge) not in self._steadiest:
+            pairs = [self._pairs(sight, level) for sight in self._sights]
+            here, near = map(np.vstack, zip(*pairs, strict=True))
             change = np.cov((here - near).T)
-            change += (_RIDGE * change.diagonal().mean() + 1e-9) * np.eye(len(change))
-            self._steadiest[level] = eigh(np.cov(here.T), change)[1][:, ::-1].astype(np.float32)
-        return self._steadiest[level]
+            change += (ridge * change.diagonal().mean() + 1e-9) * np.eye(len(change))
+            mixtures = eigh(np.cov(here.T), change)[1][:, ::-1]
+            self._steadiest[level, ridge] = mixtures.astype(np.float32)
+        return self._steadiest[level, ridge]
 
     def _pairs(self, sight: Sight, level: int) -> tuple[Array, Array]:
         points, reach = sight.anywhere(_PAIRS), 2 ** (level + 1)
