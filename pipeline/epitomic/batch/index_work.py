@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,6 +14,7 @@ import numpy as np
 
 from epitomic.batch.damage import from_readable
 from epitomic.batch.index_journal import Journal, Key
+from epitomic.batch.index_parcels import Part, encode, parcels
 from epitomic.batch.index_sources import Origins, place_of
 from epitomic.batch.locks import beside
 from epitomic.batch.pools import Pool, work_through
@@ -24,7 +25,7 @@ from epitomic.kernels.arrays import Array
 from epitomic.model.archive import read_archive, write_archive
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import require_fit
-from epitomic.model.source import Source, require_alike
+from epitomic.model.source import require_alike
 from epitomic.progress import report as progress
 from epitomic.tasks.retrieval.building import Codes, encoder_for, is_made_with, patch_for
 from epitomic.tasks.retrieval.encoder import Encoder
@@ -85,7 +86,8 @@ class Work:
         def fraction() -> float:
             return len(self._journal.offsets) / total
 
-        work_through(pool, self._encoder, self._undone(), self._settle, "Indexing", fraction)
+        ready = ((parcel, partial(encode, parcel)) for parcel in parcels(self._undone()))
+        work_through(pool, self._encoder, ready, self._settle, "Indexing", fraction)
 
     def assemble(self, old: Index | None, folder: Path) -> Index:
         """Return the old images, any changed ones renewed in place, and then the new ones."""
@@ -112,19 +114,20 @@ class Work:
         for number, piece in enumerate(self._encoder.pieces(item)):
             yield (item.origin["checksum"], number), piece
 
-    def _undone(self) -> Iterator[tuple[tuple[str, Key], Callable[[Encoder], object]]]:
+    def _undone(self) -> Iterator[Part]:
         for name, item in list(self.items.items()):
-            for key, piece in self._pieces(item):
+            pieces = list(self._pieces(item))
+            for key, piece in pieces:
                 if name in self.items and key not in self._journal.offsets:
-                    yield (name, key), partial(_encode, self._sources[name], piece, item.stride)
+                    yield Part(name, key, self._sources[name], piece, item.stride, len(pieces) == 1)
 
-    def _settle(self, which: tuple[str, Key], future: Future[Any]) -> None:
-        name, key = which
-        try:
-            self._journal.add(key, future.result())
-        except InputError as error:
-            self.items.pop(name, None)
-            self._report.fail(name, error)
+    def _settle(self, parcel: Sequence[Part], future: Future[Any]) -> None:
+        for part, codes in zip(parcel, future.result(), strict=True):
+            if isinstance(codes, InputError):
+                self.items.pop(part.name, None)
+                self._report.fail(part.name, codes)
+            else:
+                self._journal.add(part.key, codes)
 
     def _saved_encoder(self, path: Path) -> Encoder | None:
         """That of a run with the same model, which has matched some of the same images."""
@@ -142,10 +145,6 @@ class Work:
         self.items = {name: self.items[name] for name in sources}
         write_archive(path, self._kind, *encoder.to_archive())
         return encoder
-
-
-def _encode(source: Source, piece: Piece, stride: int, encoder: Encoder) -> object:
-    return encoder.encode(source, piece, stride)
 
 
 def _on_disk(folder: Path, size: int, dtype: type) -> Array:

@@ -31,7 +31,7 @@ class Making(ABC, Generic[AnyStep]):
     ) -> None:
         self._companions: Companions[AnyStep] = companions
         self.path, self._report = local_path(companions.step.output), report
-        self._dataset, self._model = dataset, model and model.content
+        self._dataset, self._model = dataset, model.content if model else None
         self._sources = companions.sources(dataset, self._model)
         provenance = {
             "task": companions.step.verb,
