@@ -8,11 +8,13 @@ import numpy as np
 
 from epitomic.blocks.task import Output, Task, Tile
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.search import Matches
 from epitomic.model.checks import require_choice
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.matcher import ExactMatcher, matcher_of
 from epitomic.model.options import MethodName, Size
+from epitomic.model.scoring import Block, ExactPass
 from epitomic.model.source import ArrayLike
 from epitomic.tasks.common import reach_of_patches, run_each
 
@@ -56,15 +58,17 @@ class MatchTask(Task):
     def apply(self, tile: Tile) -> Mapping[str, Array]:
         prepared = self._matcher.prepare(tile.values)
         found = self._matcher.match(prepared)
-        log_base = prepared.log_base(self._matcher.atlas.patch)
         transform, position = np.divmod(found.best[0], len(self._coordinates))
         return {
             "position": self._coordinates.take(position, axis=0),
-            "log_likelihood": (self._matcher.log_evidence(prepared, found) + log_base)[
-                0, ..., None
-            ],
+            "log_likelihood": log_likelihood(self._matcher, prepared, found)[..., None],
             "transform": transform[..., None],
         }
+
+
+def log_likelihood(matcher: ExactMatcher, block: Block, found: ExactPass | Matches) -> Array:
+    """Return each patch's, in the image's units."""
+    return np.asarray(matcher.log_evidence(block, found) + block.log_base(matcher.atlas.patch))[0]
 
 
 def match(

@@ -1,13 +1,13 @@
 """`tessellate`: which of the competing patch sizes wins where."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
 import numpy as np
 
 from epitomic.blocks.task import Output, Task, Tile
 from epitomic.errors import InputError
-from epitomic.kernels.arrays import Array, covering_sums
+from epitomic.kernels.arrays import Array, Triple, covering_sums
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
 from epitomic.model.matcher import Explainer
@@ -27,8 +27,13 @@ class TessellateTask(Task):
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
         _, _, weights = self._explainer.explain(tile.values)
-        winner = np.argmax(list(map(covering_sums, weights, self._patches)), axis=0)
-        return {"size": np.max(self._patches, axis=1)[winner[0, ..., None]]}
+        return {"size": winning_size(weights, self._patches)}
+
+
+def winning_size(weights: Sequence[Array], patches: Sequence[Triple]) -> Array:
+    """Return, for each pixel, the longest side of the size whose patches there weigh most."""
+    winner = np.argmax(list(map(covering_sums, weights, patches)), axis=0)
+    return np.asarray(np.max(patches, axis=1)[winner[0, ..., None]])
 
 
 def tessellate(

@@ -1,13 +1,16 @@
 """Values on an epitome, read back onto an image by the patches that cover each pixel."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.search import Matches
 from epitomic.kernels.transfer import Reader
 from epitomic.model.epitome import Epitome
 from epitomic.model.matcher import Explainer
 from epitomic.model.options import Size
-from epitomic.model.scoring import with_offset
+from epitomic.model.scoring import Block, with_offset
 from epitomic.tasks.common import reach_of_pixels
 
 
@@ -18,9 +21,9 @@ class Voting:
         self, epitome: Epitome, values: Array, patch_size: Size | None, *, offsets: bool
     ) -> None:
         """With `offsets`, each patch adds its own brightness to the (z, y, x, channel) values."""
-        self._explainer, self._offsets = Explainer(epitome, patch_size), offsets
-        self.density = self._explainer.matchers[0].density
-        self.reach = reach_of_pixels(self._explainer.matchers[0])
+        self.explainer, self._offsets = Explainer(epitome, patch_size), offsets
+        self.density = self.explainer.matchers[0].density
+        self.reach = reach_of_pixels(self.explainer.matchers[0])
         self._centre = np.median(values, (0, 1, 2))  # votes are float32, so they are centred
         self._spread = np.abs(values - self._centre).max() or 1.0
         weight = self.density.confidence(epitome.as_volumes()[1])
@@ -28,11 +31,16 @@ class Voting:
         if offsets:
             step = with_offset(self.density).offset_unit / self._spread
             maps.append(np.concatenate([step * weight, 0 * weight], axis=3))
-        self._readers = [Reader(matcher.atlas, maps) for matcher in self._explainer.matchers]
+        self._readers = [Reader(matcher.atlas, maps) for matcher in self.explainer.matchers]
 
     def on(self, values: Array) -> Array:
         """Return the average vote for each pixel of a block."""
-        prepared, matches, weights = self._explainer.explain(values)
+        return self.average(*self.explainer.explain(values))
+
+    def average(
+        self, prepared: Block, matches: Sequence[Matches], weights: Sequence[Array]
+    ) -> Array:
+        """As `on`, for a block that is explained already."""
         votes = list(map(Reader.read, self._readers, matches, weights))
         weighted, weight = np.split(np.sum(votes, axis=0, dtype=np.float64), 2, axis=3)
         level = np.squeeze(prepared.level) if self._offsets else 0.0

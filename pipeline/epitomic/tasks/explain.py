@@ -1,0 +1,52 @@
+"""All that an epitome says of an image, from one search, for a viewer to lay over it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from epitomic.blocks.task import Output, Tile
+from epitomic.kernels.arrays import Array
+from epitomic.model.epitome import Epitome
+from epitomic.tasks.match import log_likelihood
+from epitomic.tasks.pictures import position_colors
+from epitomic.tasks.reconstruct import ReconstructTask
+from epitomic.tasks.tessellate import TessellateTask, winning_size
+
+
+class ExplainTask(ReconstructTask):
+    """The reconstruction, any tessellation, and the match of the smallest patch around each pixel.
+
+    "mapping" is a number in `atlas`, and "colors" shows its position.
+    """
+
+    def __init__(self, epitome: Epitome) -> None:
+        super().__init__(epitome)
+        self._matcher = self._voting.explainer.matchers[-1]
+        self.atlas, self._patches = self._matcher.atlas, epitome.scheme.patches
+        self._colors = position_colors(np.argwhere(np.ones(epitome.shape)), epitome.shape)
+        self.outputs = {
+            **self.outputs,
+            "mapping": Output("int32"),
+            "colors": Output("uint8", components=3),
+            "log_likelihood": Output("float32"),
+            **(TessellateTask.outputs if epitome.tessellation else {}),
+        }
+
+    def apply(self, tile: Tile) -> Mapping[str, Array]:
+        block, matches, weights = self._voting.explainer.explain(tile.values)
+        mapping = self._centred(matches[-1].best[0])
+        likelihood = self._centred(log_likelihood(self._matcher, block, matches[-1]))
+        votes = self._voting.average(block, matches, weights)
+        return {
+            "reconstruction": self._voting.density.typical(votes),
+            "mapping": mapping[..., None],
+            "colors": self._colors.take(mapping, axis=0, mode="wrap"),  # whatever the transform
+            "log_likelihood": likelihood[..., None],
+            **({"size": winning_size(weights, self._patches)} if "size" in self.outputs else {}),
+        }
+
+    def _centred(self, per_patch: Array) -> Array:
+        """Move values from each patch's corner to its centre. The rim takes the nearest."""
+        return np.pad(
+            per_patch, [((side - 1) // 2, side // 2) for side in self.atlas.patch], "edge"
+        )
