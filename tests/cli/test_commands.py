@@ -134,3 +134,33 @@ def test_tessellate_writes_the_winning_sizes(images):
     epitomic(["tessellate", str(first), "--model", "t.epitome", "-o", "sizes.tif"])
     expected = ep.tessellate(np.asarray(Image.open(first)), ep.load("t.epitome"))
     assert np.array_equal(tifffile.imread("sizes.tif"), expected)
+
+
+def test_a_tiff_of_64_bit_labels_is_converted():
+    tifffile.imwrite("a.tif", labels := texture(20, 20).astype(np.int64) << 40)
+    epitomic("convert a.tif -o a.zarr --labels")
+    np.testing.assert_array_equal(pixels("a.zarr"), labels)
+
+
+def test_a_suffix_that_we_cannot_write_is_not_given_to_a_store():
+    for name in ("a.npy", "a.epitome", "a.jpg"):
+        assert "end the name in .zarr" in epitomic(f"convert in/p0.png -o {name}", 1)
+    epitomic("convert in/p0.png -o sigma0.5")
+
+
+def test_no_result_lies_inside_another():
+    write_pictures(Path("in/p0.zarr.png"), 1)
+    epitomic("convert in -o out.zarr")
+    assert "4 image(s)" in epitomic("info out.zarr")
+
+
+def test_a_table_goes_on_without_a_damaged_image():
+    cut_short(Path("in/p1.png"))
+    assert "p1.png" in epitomic("areas in -o a.csv", 1)
+    assert '"p2"' in Path("a.csv").read_text("utf-8-sig")
+
+
+def test_a_picture_needs_no_zarr():
+    command = [sys.executable, "-X", "importtime", "-m", "epitomic", "convert", "in/p0.png"]
+    done = subprocess.run([*command, "-o", "a.tif"], capture_output=True, text=True, check=True)
+    assert " zarr\n" not in done.stderr

@@ -26,7 +26,7 @@ _BOX = re.compile(r"\[?\s*\d*\s*:\s*\d*\s*([,; ]\s*\d*\s*:\s*\d*\s*){0,2}\]?")
 
 
 def open_index(path: Location) -> Index:
-    index: Index = load(expanded(path))
+    index: Index = load(path)
     require_kind(index, ["index"])
     return index
 

@@ -30,14 +30,14 @@ _LONE_BACKSLASH = re.compile(r'(\\\\|\\u[0-9a-fA-F]{4}|\\"(?!\s*(?:[,\]#]|$)))|\
 def load_job(path: Location) -> Job:
     """Read and check a job file."""
     try:
-        return _job(_parse(Path(path)), Path(path).absolute().parent)
+        return _job(_parse(expanded(path)), expanded(path).absolute().parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def save_job(job: Job, path: Location) -> None:
     """Write a job file, leaving out defaults. Paths inside its folder become relative to it."""
-    folder = Path(path).absolute().parent
+    folder = expanded(path).absolute().parent
     table: Table = {"inputs": [_portable(each, folder) for each in job.inputs]}
     table |= _paths_of(job, ("model",), folder)
     table |= {key: getattr(job, key) for key in _READING if getattr(job, key)}
@@ -48,7 +48,7 @@ def save_job(job: Job, path: Location) -> None:
         own = _paths_of(step, ("output",), folder) | _changed(step.options, options_of(step.verb))
         own |= {option.name: _portable(path, folder) for option, path in step.paths.items()}
         table[step.verb] = [*_listed(table[step.verb]), own] if step.verb in table else own
-    with replacing(Path(path)) as partial:
+    with replacing(expanded(path)) as partial:
         partial.write_text(tomli_w.dumps(table), "utf-8")
 
 

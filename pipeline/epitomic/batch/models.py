@@ -24,7 +24,7 @@ class Model:
     @classmethod
     def open(cls, path: Location) -> Self:
         with expanded(path).open("rb") as file:
-            return cls(load(file.name), f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}")
+            return cls(load(path), f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}")
 
 
 def save_model(model: fitting.Model, path: Path, record: Json) -> None:

@@ -188,4 +188,5 @@ def _stored_dtype(dtype: np.dtype[Any], layout: Layout, path: object) -> np.dtyp
     if dtype.kind not in ("bui" if layout.labels else "buif"):
         kind = "labels" if layout.labels else "an image"
         raise InputError(f"Cannot write {path}: values of type {dtype} cannot be {kind}.")
-    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
+    # By name: native in byte order, and the one of NumPy's two 64-bit integers that zarr knows.
+    return np.dtype("uint8" if dtype.kind == "b" else dtype.name)

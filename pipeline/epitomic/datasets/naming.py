@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from epitomic.datasets.formats import SUFFIXES
 
 _ENDING = re.compile(
-    rf"(?<=[^/])(\.ome)?({'|'.join(map(re.escape, sorted(SUFFIXES | {'.zarr'})))})(?=/|$)",
+    rf"(?<=[^/])(\.ome)?(\.zarr)*({'|'.join(map(re.escape, sorted(SUFFIXES | {'.zarr'})))})(?=/|$)",
     re.IGNORECASE,
 )
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"\\|?*]|[. ]$|^\.')

@@ -136,11 +136,12 @@ def _assume_frames(stored: Stored) -> tuple[Layout, tuple[str, ...]]:
 def _override(stored: Stored, axes: str) -> Layout:
     """Take a letter for every stored axis, or only for those longer than one."""
     letters, long = axes.strip().upper(), _long_axes(stored.shape)
+    shape = tuple(stored.shape[axis] for axis in long)
     if len(letters) == len(long):
+        read_letters(letters, shape)  # so that a mistake is told in the letters that were typed
         given = dict(zip(long, letters, strict=True))
         letters = "".join(given.get(axis, "I") for axis in range(len(stored.shape)))
     elif len(letters) != len(stored.shape):
-        shape = tuple(stored.shape[axis] for axis in long)
         raise ValueError(f"axes {axes!r} do not fit shape {shape}; give {len(long)} letters")
     # A pixel size means nothing once its axis is time, nor the other way round.
     pairs = enumerate(zip(stored.layout.letters, letters, strict=True))

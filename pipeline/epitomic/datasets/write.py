@@ -1,5 +1,6 @@
 """Write a whole array in one call, in the format that the path's suffix names."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,10 @@ from epitomic.errors import InputError
 
 
 def is_single_file(path: str | Path) -> bool:
-    """Whether an output is a PNG or TIFF file. Any suffix but a picture's means OME-Zarr."""
+    """Whether an output is a PNG or TIFF file. Otherwise it is OME-Zarr."""
     suffix = suffix_of(str(path))
-    if suffix in formats.SUFFIXES - formats.TIFF_SUFFIXES - {".png"}:
+    names_a_format = re.fullmatch(r"\.[a-z][a-z0-9]+", suffix)  # unlike the end of sigma0.5
+    if names_a_format and suffix not in {".zarr", ".png", *formats.TIFF_SUFFIXES}:
         raise InputError(f"Cannot write {path}; end the name in .zarr, .tif or .png.")
     return suffix in formats.SUFFIXES
 

@@ -21,6 +21,7 @@ _CLASSES = {
 
 def load(path: str | PathLike[str]) -> Any:
     """Return the epitome, model or index that `save` wrote. Nothing in the file is executed."""
+    path = os.path.expanduser(path)  # noqa: PTH111 (pathlib refuses a name such as ~a.epitome)
     model = read_archive(path, {kind: partial(_build, name) for kind, name in _CLASSES.items()})
     if model.kind == "index":
         model.items = tuple(_found_from(Path(path).absolute().parent, item) for item in model.items)
