@@ -2,19 +2,24 @@
 
 from dataclasses import dataclass
 from itertools import zip_longest
+from math import prod
 from typing import Any
 
 import numpy as np
 from napari.utils import CyclicLabelColormap
 
 import epitomic as ep
+from epitomic.blocks.executor import run
 from epitomic.kernels.atlas import Atlas
+from epitomic.model.fitting import require_fit
 from epitomic.model.source import ArrayLike, Source
+from epitomic.tasks.explain import ExplainTask
 from napari_epitome.job import Steps
-from napari_epitome.overlays import appearance, as_colour, centred, labels_over, over
-from napari_epitome.reading import Layer, Reading
+from napari_epitome.overlays import appearance, as_colour, labels_over, over
+from napari_epitome.reading import Layer, Reading, lazy
 from napari_epitome.results import Result, clear, sampled, show, value_range
 
+_MOST_AT_ONCE = 2**22  # pixels; the results of more are computed as they come into view
 _SIZE_COLOURS = ("blue", "yellow", "red", "green", "magenta", "cyan", "orange", "white")
 
 
@@ -25,34 +30,23 @@ class Applied:
     reading: Reading
     reconstructions: list[ArrayLike]  # one for each layer, or one in all of gradients or edges
     look: dict[str, Any]  # how those differ from the image's appearance
-    landing: ArrayLike  # the number, in `atlas`, of the mapping of the patch centred here
+    maps: dict[str, ArrayLike]  # the other outputs of `ExplainTask`
     atlas: Atlas
-    mapping: ArrayLike
-    likelihood: ArrayLike
     likelihood_range: tuple[float, float]
-    sizes: ArrayLike | None  # the patch size that won, if they compete
     size_colours: dict[int, str]
 
 
 def apply(epitome: ep.Epitome, reading: Reading, source: Source) -> Applied:
     """Match and reconstruct an image, every pixel of it, whatever its mask."""
     source = Source(source.array, source.axes)
-    found = ep.match(source, epitome)
-    colours = ep.position_colors(found.position, epitome.shape)
-    landing, mapping, likelihood = (
-        reading.per_pixel(centred(per_patch, source.shape))
-        for per_patch in (_landing(found, epitome), colours, found.log_likelihood)
-    )
-    limits = value_range(sampled(found.log_likelihood), 1)
-    images, look = _reconstruct(epitome, reading, source)
-    atlas = epitome.scheme.atlases(epitome.shape)[-1]  # of the smallest size, which `match` uses
-    sizes = None
-    if epitome.tessellation:
-        sizes = reading.per_pixel(ep.tessellate(source, epitome))
+    require_fit(source, epitome)
+    task = ExplainTask(epitome)
+    made = run(task, lazy(source) if prod(source.shape) > _MOST_AT_ONCE else source)
+    images, look = _pictures(made.pop("reconstruction"), epitome, reading, source)
+    maps = {name: reading.per_pixel(values) for name, values in made.items()}
+    limits = value_range(sampled(made["log_likelihood"]), 1)
     legend = dict(zip(map(max, epitome.tessellation or ()), _SIZE_COLOURS, strict=False))
-    return Applied(
-        reading, images, look, landing, atlas, mapping, likelihood, limits, sizes, legend
-    )
+    return Applied(reading, images, look, maps, task.atlas, limits, legend)
 
 
 def show_applied(viewer: Any, applied: Applied) -> Steps:
@@ -65,10 +59,10 @@ def show_applied(viewer: Any, applied: Applied) -> Steps:
         yield from show(viewer, _group(image, "reconstruction"), rebuilt)
     heat = {"colormap": "inferno", "contrast_limits": applied.likelihood_range}
     maps = [
-        over(first, "mapping", applied.mapping, rgb=True, visible=False),
-        over(first, "likelihood", applied.likelihood, visible=False, **heat),
+        over(first, "mapping", applied.maps["colors"], rgb=True, visible=False),
+        over(first, "likelihood", applied.maps["log_likelihood"], visible=False, **heat),
     ]
-    if applied.sizes is not None:
+    if applied.size_colours:
         maps.append(_sizes_over(first, applied))
     yield from show(viewer, _group(first, "maps"), maps)
     clear(viewer, *(_group(image, "maps") for image in others))
@@ -79,13 +73,6 @@ def clear_applied(viewer: Any, images: list[Layer]) -> None:
     clear(viewer, *(_group(a, part) for a in images for part in ("reconstruction", "maps")))
 
 
-def _landing(found: ep.Match, epitome: ep.Epitome) -> ArrayLike:
-    number = 0 if found.transform is None else found.transform.astype(np.int32)
-    for axis, side in enumerate(epitome.shape):
-        number = number * side + found.position[..., axis]
-    return number
-
-
 def _sizes_over(image: Layer, applied: Applied) -> Result:
     """Other sizes make another role, since a layer that is updated keeps its colours."""
     role = f"sizes {'/'.join(map(str, applied.size_colours))}"
@@ -93,18 +80,17 @@ def _sizes_over(image: Layer, applied: Applied) -> Result:
     labels = range(max(applied.size_colours) + 1)
     named: Any = [applied.size_colours.get(label, "transparent") for label in labels]
     colours = CyclicLabelColormap(colors=named)
-    return labels_over(image, role, applied.sizes, colormap=colours, opacity=0.4)
+    return labels_over(image, role, applied.maps["size"], colormap=colours, opacity=0.4)
 
 
 def _group(image: Layer, part: str) -> str:
     return f"{part} of {image.unique_id}"
 
 
-def _reconstruct(
-    epitome: ep.Epitome, reading: Reading, source: Source
+def _pictures(
+    rebuilt: ArrayLike, epitome: ep.Epitome, reading: Reading, source: Source
 ) -> tuple[list[ArrayLike], dict[str, Any]]:
     """Return the image as it is rebuilt; for gradients and edges, their strength."""
-    rebuilt = ep.reconstruct(source, epitome)
     if epitome.measurement.name == "raw":
         rebuilt = as_colour(rebuilt, source.array.dtype) if reading.rgb else rebuilt
         return reading.like_layers(rebuilt), {}

@@ -11,14 +11,6 @@ from napari_epitome.run_bar import RunBar
 _WIDTH = 344
 
 
-class _Scroll(QScrollArea):
-    """It asks for the height of all its controls."""
-
-    def sizeHint(self) -> QSize:
-        controls: Any = self.widget()
-        return QSize(_WIDTH, max(controls.heightForWidth(self.width()), 0))
-
-
 class Dock(QWidget):
     """Subclasses `add` controls, which are locked while `bar` runs work. Closing it stops that."""
 
@@ -29,8 +21,8 @@ class Dock(QWidget):
         self._controls = QWidget()
         self._column = QVBoxLayout(self._controls)
         self._column.setContentsMargins(0, 0, 6, 0)  # clear of the scroll bar
-        self._column.addStretch(1)
-        scroll = _Scroll()
+        self._column.addStretch()
+        scroll = QScrollArea()
         scroll.setWidget(self._controls)
         scroll.setWidgetResizable(True)
         scroll.setFrameShape(QFrame.Shape.NoFrame)
@@ -40,20 +32,17 @@ class Dock(QWidget):
         self._outer.addWidget(self.bar)
         self.setMinimumWidth(_WIDTH)
         self.setSizePolicy(scroll.sizePolicy())
-        self._locked = [self._controls]
         self.bar.started.connect(self._follow_run)
         self.bar.finished.connect(self._follow_run)
 
-    def add(self, *controls: QWidget) -> None:
+    def add(self, *controls: QWidget, fills: bool = False) -> None:
+        """A control that `fills` gets the height that is spare."""
         for control in controls:
-            self._column.insertWidget(self._column.count() - 1, control)
+            self._column.insertWidget(self._column.count() - 1, control, int(fills))
 
-    def pin(self, control: QWidget, *, fills: bool = False) -> None:
-        """Add a control that does not scroll. One that `fills` gets the height that is spare."""
-        self._outer.insertWidget(1, control, int(fills))
-        if fills:
-            self._locked.append(control)
-            self._outer.setStretch(0, 0)
+    def pin(self, control: QWidget) -> None:
+        """Add something that is neither scrolled nor locked, above the run bar."""
+        self._outer.insertWidget(1, control)
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 480)
@@ -67,5 +56,4 @@ class Dock(QWidget):
         return super().event(event)
 
     def _follow_run(self) -> None:
-        for part in self._locked:
-            part.setEnabled(not self.bar.busy)
+        self._controls.setEnabled(not self.bar.busy)

@@ -17,12 +17,12 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerD
 
 def read(path: str | list[str]) -> list[LayerData]:
     """Return the mean, variance and usage of each file as layers."""
-    from napari_epitome.panels import file_panels
+    from napari_epitome.panels import file_panels, left_of_origin
 
     return [
         (result.data, result.keywords(group), result.kind)
-        for group, results in map(file_panels, _paths(path))
-        for result in results
+        for group, column in map(file_panels, _paths(path))
+        for result in left_of_origin(column)
     ]
 
 

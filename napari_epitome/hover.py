@@ -57,7 +57,7 @@ class Hover:
         yield from show(self._viewer, _GROUP, [Result("marker", self._blank, settings)])
         self._marker = members(self._viewer, _GROUP)["marker"]
         raise_to_top(self._viewer, [self._marker])
-        self._targets = [(a.reading.layers[0], _readable(a.landing)) for a in results]
+        self._targets = [(a.reading.layers[0], _readable(a.maps["mapping"])) for a in results]
 
     def stop(self) -> None:
         self._targets = []

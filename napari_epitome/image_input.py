@@ -101,6 +101,6 @@ class ImageInput(Rows):
         except InputError as error:
             self.summary.say(str(error), error=bool(self.images.ticked))
         else:
-            more = f" (and {len(others)} more)" if others else ""
-            self.summary.say(f"Read as {first.describe()}{more}.")
+            which = f"The first of {1 + len(others)} is read" if others else "Read"
+            self.summary.say(f"{which} as {first.describe()}.")
         self.changed.emit()

@@ -46,6 +46,7 @@ class LearnWidget(TaskWidget):
         self.apply_button = action(
             "Apply", "Match the images to the chosen epitome, without learning.", self._apply
         )
+        self.write_button = action("Write", "Write the whole result as OME-Zarr.", self._write)
         self.bar.reword = self.form.reword
         self.bar.finished.connect(self._tidy)
         self.bar.closed.connect(self._close)
@@ -58,14 +59,11 @@ class LearnWidget(TaskWidget):
     def _uses(self) -> Rows:
         """Return the controls for what else the chosen epitome can do."""
         self.task = choice("The result that Write stores.", *_WHOLE_RESULTS)
-        self.write_button = self.bar.button(
-            "Write", "Write this result for the whole image as OME-Zarr.", self._write
-        )
         self.synthesise_button = self.bar.button(
             "Synthesise", "Draw a new image from the epitome; each press another.", self._synthesise
         )
         self._seeds, rows = count(), Rows()
-        rows.add("Whole result", self.task, self.write_button)
+        rows.add("What to write", self.task)
         rows.add("New image", self.synthesise_button)
         return rows
 
@@ -161,6 +159,6 @@ def _guide(epitome: ep.Epitome, results: list[Applied]) -> str:
         said.append("Its top edge is yellow, and starts in red.")
     if colours := results[0].size_colours:
         said.append(f"Winning sizes: {', '.join(f'{n} {c}' for n, c in colours.items())}.")
-    if any(not isinstance(applied.likelihood, np.ndarray) for applied in results):
+    if any(not isinstance(applied.maps["mapping"], np.ndarray) for applied in results):
         said.append("Results are computed for what is in view; Write stores the whole.")
     return " ".join(said)

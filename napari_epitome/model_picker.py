@@ -12,8 +12,8 @@ from epitomic.model.fitting import require_kind
 from napari_epitome.dialogs import ask_to_open, ask_to_save
 from napari_epitome.files import SUFFIX
 from napari_epitome.job import Job, Steps
-from napari_epitome.layer_choice import LayerChoice
-from napari_epitome.panels import MODEL, beside, file_panels, panels
+from napari_epitome.layer_choice import LayerChoice, users_images
+from napari_epitome.panels import MODEL, beside, file_panels, left_of_origin, panels
 from napari_epitome.reading import Layer, Reading
 from napari_epitome.results import TAG, Result, group_of, members, show
 from napari_epitome.run_bar import RunBar
@@ -63,18 +63,21 @@ class ModelPicker(LayerChoice):
         """Show a model beside its image, in place of the last one, and choose it."""
         image = reading.layers[0]
         group, title = f"{model.kind} of {image.unique_id}", f"{image.name} {self._noun}"
-        return self._offer(group, beside(self._viewer, group, panels(model, title)[:1], image))
+        return self._offer(group, panels(model, title)[:1], image)
 
     def open(self, path: Path, job: Job) -> None:
         """In a worker, read a file's model, and have it shown and chosen."""
         job.report("Opening")
-        group, results = file_panels(path)
-        require_kind(results[0].metadata[MODEL], self._kinds)
-        job.post(self._offer, group, results)
+        group, column = file_panels(path)
+        require_kind(column[0][0].metadata[MODEL], self._kinds)
+        job.post(self._offer, group, column)
         job.post(self._bar.conclude, f"Opened {path.name}.")
         job.post(self.picked.emit)
 
-    def _offer(self, group: str, results: list[Result]) -> Steps:
+    def _offer(self, group: str, column: list[list[Result]], image: Layer = None) -> Steps:
+        """Beside an image the panels share its scale and units, which napari needs to agree."""
+        near = users_images(self._viewer) if image is None else [image]
+        results = beside(self._viewer, group, column, near[-1]) if near else left_of_origin(column)
         yield from show(self._viewer, group, results)
         self.choose(members(self._viewer, group).get(results[0].role))
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from epitomic.model.axes import Shape
 from epitomic.model.source import ArrayLike
 from napari_epitome.reading import Layer
 from napari_epitome.results import Result, placement
@@ -31,25 +30,3 @@ def as_colour(values: ArrayLike, dtype: Any) -> ArrayLike:
     if np.dtype(dtype).kind not in "iu":
         return values
     return values.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
-
-
-def centred(per_patch: ArrayLike, shape: Shape) -> ArrayLike:
-    """Move values from each patch's corner to its centre, in an image of `shape`.
-
-    The rim, where no patch is centred, takes the nearest one. Any further axis is kept.
-    """
-    shape += per_patch.shape[len(shape) :]
-    margins = np.subtract(shape, per_patch.shape).tolist()
-    widths = [(margin // 2, margin - margin // 2) for margin in margins]
-    padded: ArrayLike = np.pad(per_patch, widths, mode="edge")
-    if isinstance(padded, np.ndarray):
-        return padded
-    return padded.rechunk(tuple(map(_widened, per_patch.chunks, widths)))
-
-
-def _widened(sizes: Shape, width: tuple[int, int]) -> Shape:
-    """Join the rim to the chunks that it repeats, so that those are computed once."""
-    wider = list(sizes)
-    wider[0] += width[0]
-    wider[-1] += width[1]
-    return tuple(wider)

@@ -60,11 +60,14 @@ def panels(model: Any, title: str, images: Sequence[Layer] = ()) -> list[list[Re
     ]
 
 
-def file_panels(path: Path) -> tuple[str, list[Result]]:
-    """Return a new group, and the layers of a saved model, left of where images begin."""
-    column = panels(load(path), path.stem)
-    left = -PITCH * column[0][0].data.shape[1]
-    return f"file {uuid4()}", _stacked(column, np.ones(2), 0, left)
+def file_panels(path: Path) -> tuple[str, list[list[Result]]]:
+    """Return a new group, and the panels of a saved model."""
+    return f"file {uuid4()}", panels(load(path), path.stem)
+
+
+def left_of_origin(column: list[list[Result]]) -> list[Result]:
+    """Put panels left of where images begin."""
+    return _stacked(column, np.ones(2), 0, -PITCH * column[0][0].data.shape[1])
 
 
 def beside(viewer: Any, group: str, column: list[list[Result]], image: Layer) -> list[Result]:

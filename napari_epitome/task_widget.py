@@ -27,6 +27,7 @@ class TaskWidget(Dock):
         self._in_use: list[Layer] = []
         self.add(self.input)
         self.bar.finished.connect(self._release)
+        self.input.changed.connect(self._drop_error)
         self.viewer.layers.events.removed.connect(self._on_removed)
 
     def run(self, work: Callable[[Job], None], readings: Sequence[Reading]) -> None:
@@ -45,6 +46,11 @@ class TaskWidget(Dock):
         whole = WholeResult(verb, model, options, reading)
         if path := ask_to_save(self, "Write the whole result", ".zarr"):
             self.run(lambda job: job.post(self.bar.conclude, whole.write(path)), [reading])
+
+    def _drop_error(self) -> None:
+        """It was about other images."""
+        if self.bar.note.is_error:
+            self.bar.conclude("")
 
     def _release(self) -> None:
         self._in_use = []

@@ -42,17 +42,24 @@ class WholeResult:
         if self._model:
             require_fit(source, self._model)
         task = TASKS[self._verb].make(self._model, self._options)
+        notes = ["OME-Zarr cannot hold the layer's rotation or shear."] * self._is_turned
         try:
             written = batch.write_task(
-                task, source, self._layout, path, provenance=self._provenance, inputs=self._files
+                task,
+                source,
+                self._layout,
+                path,
+                provenance=self._provenance,
+                inputs=self._files,
+                on_note=lambda note: notes.append(note.removeprefix("The array: ")),
             )
         except Exception:
             if "layer" in (read_record(path) or {}).get("provenance", {}):  # and not a job's
                 shutil.rmtree(path)  # since it cannot be resumed
             raise
-        lost = " OME-Zarr cannot hold the layer's rotation or shear." * self._is_turned
         inside = " and ".join(each.name for each in [*written.values()][1:])
-        return f"Wrote {path.name}{f', with {inside} inside' if inside else ''}.{lost}"
+        wrote = f"Wrote {path.name}{f', with {inside} inside' if inside else ''}."
+        return " ".join([wrote, *notes])
 
 
 def _steps(layer: Layer) -> Array:

@@ -119,10 +119,11 @@ class Gallery(QTableView):
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.setToolTip("Click a hit to go there. Select several with Ctrl or Shift to mark them.")
         headers: list[Any] = [self.horizontalHeader(), self.verticalHeader()]
-        for header, size in zip(headers, (SIDE + _GAP, SIDE + _GAP + _CAPTION), strict=True):
+        for header in headers:
             header.hide()
-            header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-            header.setDefaultSectionSize(size)
+        headers[0].setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        headers[1].setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        headers[1].setDefaultSectionSize(SIDE + _GAP + _CAPTION)
 
     @property
     def selected(self) -> list[Hit]:
@@ -138,7 +139,7 @@ class Gallery(QTableView):
 
     def resizeEvent(self, event: Any) -> None:
         super().resizeEvent(event)
-        if (columns := max(1, event.size().width() // (SIDE + _GAP))) != self.source.columns:
+        if (columns := max(1, event.size().width() // (SIDE + 2))) != self.source.columns:
             self.source.arrange(columns)
 
 
@@ -147,7 +148,8 @@ class _Painter(QStyledItemDelegate):
         model: HitModel = cell.model()
         if not (hit := model.hit(cell)):
             return
-        square = QRect(option.rect.left() + _GAP // 2, option.rect.top() + _GAP // 2, SIDE, SIDE)
+        left = option.rect.left() + (option.rect.width() - SIDE) // 2
+        square = QRect(left, option.rect.top() + _GAP // 2, SIDE, SIDE)
         painter.save()
         if option.state & QStyle.StateFlag.State_Selected:
             painter.fillRect(option.rect, option.palette.highlight())

@@ -47,7 +47,7 @@ class SearchWidget(TaskWidget):
         rows = Rows()
         rows.add("Hits use", self.combine)
         self.add(self.base, self.models, self.strokes, rows)
-        self.pin(self.results, fills=True)
+        self.add(self.results, fills=True)
         action = bar.add_action
         self.index_button = action("Index", "Index the ticked images.", self._index)
         self.folder_button = action(
@@ -62,6 +62,7 @@ class SearchWidget(TaskWidget):
         self.boxes.drawn.connect(self._boxed)
         self.models.box.currentIndexChanged.connect(self._follow)
         self.input.changed.connect(self._follow)
+        bar.conclude("Press Index for the ticked images, or Folder for files.")
 
     def _index(self) -> None:
         readings, base = self.input.read(), self.base.model

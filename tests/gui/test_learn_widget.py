@@ -5,13 +5,15 @@ import numpy as np
 import pytest
 from gui_helpers import answer, clear, finish, names, open_model, press, show_model, texture
 from napari.components import ViewerModel
-from napari.layers import Labels
+from napari.layers import Image, Labels
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget
 
 import epitomic as ep
 from epitomic.datasets.find import find_images
 from epitomic.datasets.read import open_image
+from napari_epitome.job import Job
 from napari_epitome.learn_widget import LearnWidget
+from napari_epitome.reading import read_layers
 from napari_epitome.writing import WholeResult
 
 ROLES = ["mean", "variance", "usage", "reconstruction", "mapping", "likelihood"]
@@ -56,6 +58,20 @@ def test_results_are_the_librarys_and_lie_over_or_beside_the_image(qtbot, viewer
     np.testing.assert_array_equal(marked(viewer), expected)
     viewer.cursor.position = image.data_to_world((-5, -5))
     assert not marked(viewer).any()
+
+
+def test_each_image_is_searched_once(qtbot, viewer, learner, monkeypatch):
+    activities = []
+    monkeypatch.setattr(Job, "report", lambda job, activity, done=0: activities.append(activity))
+    pixels = texture(150, 20)
+    epitome = ep.Epitome(pixels[:40], 0.01, tessellation=[8, 4])
+    viewer.add_image(pixels, name="a")
+    show_model(qtbot, learner.models, epitome)
+    press(qtbot, learner, learner.apply_button)
+    assert activities[-3:] == ["Matching", "Reconstructing", "Reconstructing"]  # two tiles
+    np.testing.assert_array_equal(viewer.layers["a sizes 8/4"].data, ep.tessellate(pixels, epitome))
+    colours = ep.position_colors(ep.match(pixels, epitome).position, epitome.shape)
+    assert (viewer.layers["a mapping"].data[1:-2, 1:-2] == colours).mean() > 0.95
 
 
 def test_running_again_continuing_and_applying_update_the_layers(qtbot, viewer, learner, tmp_path):
@@ -219,6 +235,7 @@ def test_the_whole_result_is_written_with_the_layers_scale_and_units(
     viewer.add_image(da.from_array(stack, 10), axis_labels=tuple("TCYX"), **where)
     epitome = ep.Epitome(texture(12, 12, 2), 0.01, patch_size=4, channel_axis=-1)
     show_model(qtbot, learner.models, epitome)
+    assert learner.models.layer.units == viewer.layers[0].units[-2:]
     answer(learner.write_button, tmp_path / "out")
     assert finish(qtbot, learner) == "Wrote out.zarr."
     written = open_image(find_images(tmp_path / "out.zarr").images[0])
@@ -234,8 +251,9 @@ def test_the_whole_result_is_written_with_the_layers_scale_and_units(
         if (tmp_path / "cut.zarr").exists():
             raise InterruptedError
 
+    blocks = read_layers([Image(np.tile(stack[:1], (1, 1, 1, 800)))], "TCYX")  # one is never cut
     with pytest.raises(InterruptedError), ep.watching(stop_once_begun):
-        whole.write(tmp_path / "cut.zarr")
+        WholeResult("match", epitome, {}, *blocks).write(tmp_path / "cut.zarr")
     assert not (tmp_path / "cut.zarr").exists()
 
 

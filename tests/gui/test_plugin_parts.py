@@ -24,7 +24,6 @@ from epitomic.model.options import option
 from napari_epitome.files import write
 from napari_epitome.form import OptionForm
 from napari_epitome.gradual import MOST_CHUNKS
-from napari_epitome.overlays import centred
 from napari_epitome.reading import letters_of, read_layers
 from napari_epitome.results import Result, show
 from napari_epitome.run_bar import RunBar
@@ -100,13 +99,6 @@ def test_layers_that_do_not_fit_are_refused():
         read_layers([small, large], "YX", as_channels=True)
     with pytest.raises(ep.InputError, match="layer is 9×9 but the image is 9×12"):
         replace(read_layers([large], "YX")[0], marks=np.ones((9, 9), int)).source()
-
-
-def test_centring_a_lazy_result_adds_no_chunks():
-    values = texture(20, 30)
-    lazy = centred(da.from_array(values, 10), (27, 33))
-    assert lazy.chunks == ((13, 14), (11, 10, 12))
-    np.testing.assert_array_equal(lazy, np.pad(values, [(3, 4), (1, 2)], "edge"))
 
 
 def test_a_huge_plane_is_drawn_from_the_middle_and_off_the_gui_thread(qtbot):

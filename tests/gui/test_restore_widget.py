@@ -35,7 +35,7 @@ def test_denoising_a_stack_shows_the_result_and_the_noise(qtbot, viewer, restore
     np.testing.assert_allclose(result, ep.denoise(NOISY, spatial_ndim=2), atol=1e-5)
     np.testing.assert_allclose(result + removed, NOISY, atol=1e-5)
     answer(restorer.write_button, tmp_path / "out.zarr")
-    assert finish(qtbot, restorer) == "Wrote out.zarr."
+    assert finish(qtbot, restorer).startswith("Wrote out.zarr. The noise has")
     stored = zarr.open_array(tmp_path / "out.zarr/0", mode="r")[:]
     np.testing.assert_allclose(stored, result, atol=1e-5)
 
