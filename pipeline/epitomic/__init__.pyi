@@ -28,10 +28,10 @@ from .tasks.pictures import position_colors as position_colors
 from .tasks.reconstruct import reconstruct as reconstruct
 from .tasks.retrieval.building import build_index as build_index
 from .tasks.retrieval.hits import Hit as Hit
+from .tasks.retrieval.hits import Hits as Hits
 from .tasks.retrieval.index import Index as Index
 from .tasks.retrieval.recognition import Classes as Classes
 from .tasks.retrieval.recognition import classify as classify
-from .tasks.retrieval.search import Hits as Hits
 from .tasks.retrieval.search import search as search
 from .tasks.retrieval.unusual import find_unusual as find_unusual
 from .tasks.retrieval.unusual import heat_map as heat_map

@@ -46,9 +46,21 @@ def test_a_region_smaller_than_a_patch_is_widened():
     hits = ep.search(
         scene_index(),
         like=2,
-        region=[(rows.start + 12, rows.start + 13), (columns.start + 12, columns.start + 13)],
+        region=[np.s_[rows.start + 12 : rows.start + 13], (columns.start + 12, columns.start + 13)],
     )
     assert best(hits, 4) == PLANTED["bars"]
+
+
+@pytest.mark.parametrize("shape", [(600,), (150, 150), (20, 20, 20)])
+def test_a_copy_outranks_parts_of_the_same_texture(shape):
+    images = np.stack([ground(*shape, seed=seed) for seed in range(8)])
+    side = {1: 64, 2: 20, 3: 16}[len(shape)]
+    box, moved = ((slice(at, at + side),) * len(shape) for at in (1, 3))
+    images[5][moved] = images[0][box]
+    index = ep.build_index(images, spatial_ndim=len(shape))
+    hits = ep.search(index, image=images[0], region=box)
+    assert best(hits, 2) == (0, 5)
+    assert hits.scores[5] - hits.scores[hits.order[2]] > 1.5
 
 
 def test_whole_images_find_their_own_texture():
@@ -63,6 +75,7 @@ def test_whole_images_find_their_own_texture():
     assert [ep.search(index, like=number).order[0] for number in range(9)] == list(range(9))
     named = ep.classify(index, ["brick", None, None, "grass", None, None, "turned", np.nan, None])
     assert named.classes.tolist() == ["brick"] * 3 + ["grass"] * 3 + ["turned"] * 3
+    assert ep.classify(index, {0: ("wall", 1), 3: ("lawn",)}).classes[1] == ("wall", 1)
     other = ep.build_index([each[300:364, :64] for each in textures], index)
     assert (
         ep.classify(index, [7, 8, 9], examples=other).classes.tolist()
@@ -111,7 +124,7 @@ def test_feedback_spreads_to_hits_that_look_alike():
     either = region_of("rings") | region_of("bars")
     hits = ep.search(drawn_index(), regions=either)
     for good, bad, liked, disliked in ((1, 2, 7, 8), (2, 1, 8, 7)):
-        order = hits.refine(good=[good], bad=[hits[bad]]).order.tolist()
+        order = hits.refine(good=[good], bad=hits[bad]).order.tolist()
         assert (order[0], order[-1]) == (good, bad)
         assert order.index(liked) < order.index(disliked)
     assert hits.refine() is hits
@@ -185,7 +198,7 @@ def test_the_table_has_every_hit_and_keeps_names_as_text(tmp_path):
         ({"like": 0, "region": np.zeros((80, 80))}, "empty"),
         ({"like": 0, "region": np.s_[90:99, :]}, "outside"),
         ({"like": 0, "region": (1, 2, 3, 4)}, "2 slice"),
-        ({"like": 0, "region": (np.s_[1:9], (2, 3))[:1]}, "2 slice"),
+        ({"like": 0, "region": (np.s_[1:9],)}, "2 slice"),
         ({"like": 0, "region": np.ones((8, 8))}, "mask of shape"),
         ({"like": 12}, "no image 12"),
         ({"like": "image[12]"}, "no image"),
@@ -206,5 +219,7 @@ def test_bad_marks_and_classes_are_explained():
         ep.search(scene_index(), like=0).refine(good=[1], bad=["image[1]"])
     with pytest.raises(ep.InputError, match="at least two classes"):
         ep.classify(scene_index(), {0: "a", 1: "a"})
+    with pytest.raises(ep.InputError, match="one name or number"):
+        ep.classify(scene_index(), [[1], [2, 3], None] * 4)
     with pytest.raises(ep.InputError, match="Pass an index"):
         ep.find_unusual(scene_index().epitome)

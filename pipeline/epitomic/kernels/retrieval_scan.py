@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epitomic.kernels.arrays import LANES, Array, Triple
-from epitomic.kernels.jit import kernel, step
+from epitomic.kernels.jit import ZERO, kernel, step
 from epitomic.kernels.simd import at, fma, load, put, splat, store, total
 
 
@@ -56,13 +56,14 @@ def scan(codes: Array, grids: Array, window: Window, cells: Array, found: Array)
             _fill(codes, start + z * height * width, height, width, window, cells, first, columns)
         deep, high, wide = planes - size[0] + 1, rows - size[1] + 1, columns - size[2] + 1
         if size[0] > 1:
-            _slide(cells, 0, 0, deep * rows * columns, window.taps[0], size[0], rows * columns)
+            area = rows * columns
+            _slide(cells, ZERO, ZERO, deep * area, window.taps[0], size[0], area)
         for z in range(deep):
             plane = z * rows * columns
             _slide(cells, plane, plane, high * columns, window.taps[1], size[1], columns)
             for y in range(high):
                 line, packed = plane + y * columns, (z * high + y) * wide
-                _slide(cells, line, packed, wide, window.taps[2], size[2], 1)
+                _slide(cells, line, packed, wide, window.taps[2], size[2], ZERO + 1)
         best = _best(cells, deep * high * wide)
         found[number, 0] = at(cells, best)
         for axis, (apart, length) in enumerate(((high * wide, deep), (wide, high), (1, wide))):

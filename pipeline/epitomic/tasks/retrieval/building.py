@@ -7,6 +7,7 @@ import numpy as np
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
+from epitomic.kernels.blas import one_blas_thread
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.axes import Shape
 from epitomic.model.checks import generator
@@ -76,9 +77,10 @@ def build_index(
             for name, source in zip(names, sources, strict=True)
         ]
     )
-    return encode_all(encoder, items, sources)
+    return _encode_all(encoder, items, sources)
 
 
+@one_blas_thread
 def encoder_for(
     sources: Sequence[Source], model: Epitome | Index | None, rng: int | np.random.Generator | None
 ) -> Encoder:
@@ -92,9 +94,8 @@ def encoder_for(
     require_indexable(model)
     for source in sources:
         source.require_patch(model.patch_size)
-    return Encoder(
-        model, Normal.of(_sample(Pages(sources, model.patch_size), random), model, random)
-    )
+    sample = _sample(Pages(sources, model.patch_size), random)
+    return Encoder(model, Normal.of(sample, model, random))
 
 
 def is_made_with(encoder: Encoder, model: Epitome | Index) -> bool:
@@ -112,7 +113,7 @@ def patch_for(sources: Sequence[Source], model: Epitome | Index | None) -> Shape
     return (depth, PATCH_SIDE, PATCH_SIDE) if ndim == 3 else (PATCH_SIDE,) * ndim
 
 
-def encode_all(encoder: Encoder, items: Sequence[Item], sources: Sequence[Source]) -> Index:
+def _encode_all(encoder: Encoder, items: Sequence[Item], sources: Sequence[Source]) -> Index:
     codes = Codes(encoder, items)
     jobs = [
         (item, source, piece)

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from epitomic.errors import InputError
-from epitomic.kernels.arrays import Array, triple
+from epitomic.kernels.arrays import Array
 from epitomic.model.epitome import Epitome
 from epitomic.model.source import Source
 from epitomic.tasks.retrieval.items import SPARSEST, Item, Piece
 from epitomic.tasks.retrieval.normal import Normal
-from epitomic.tasks.retrieval.patches import every, match_frames, read_frames
+from epitomic.tasks.retrieval.patches import match_frames, read_frames
 
 _VERSION = 1  # of what the codes mean, apart from the container's
 MOST_POSITIONS = 2**16 - 1  # the next number marks a missing patch
@@ -51,12 +51,12 @@ class Encoder:
     def codes(self, values: Array, stride: int) -> tuple[Array, Array]:
         """Encode (frame, z, y, x, channel) values. Surprise is found on the sparse grid only."""
         ndim, times = self.epitome.spatial_ndim, SPARSEST // stride
-        positions, fit = match_frames(self.epitome, values, triple((stride,) * ndim))
-        sparse = self.normal.surprise(values, fit[every(triple((times,) * ndim))], self.epitome)
+        positions, fit = match_frames(self.epitome, values, stride)
+        sparse = self.normal.surprise(values, fit[:, ::times, ::times, ::times], self.epitome)
         surprise = np.searchsorted(SURPRISES[:-1], sparse).astype(np.uint8)
         for axis in range(4 - ndim, 4):
             surprise = surprise.take(np.arange(positions.shape[axis]) // times, axis)
-        return positions.astype(np.uint16), surprise
+        return positions, surprise
 
     def to_archive(self) -> tuple[dict[str, Any], dict[str, Array]]:
         (header, arrays), (more, others) = self.epitome.to_archive(), self.normal.to_archive()

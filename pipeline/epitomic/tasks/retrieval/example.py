@@ -1,5 +1,6 @@
 """The part of an image that a query points at, as positions in the index's epitome."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 from numbers import Integral
@@ -14,7 +15,7 @@ from epitomic.model.axes import Axes, Shape
 from epitomic.model.source import Region, Source, region_at
 from epitomic.tasks.retrieval.grids import Grids
 from epitomic.tasks.retrieval.index import Index
-from epitomic.tasks.retrieval.patches import match_frames, read_frames
+from epitomic.tasks.retrieval.patches import match_measured, read_frames
 
 MOST_PIXELS = 2**24  # of an example that is not in the index
 _MOST_ALONG = 32  # patches that are counted along each axis of a part
@@ -33,7 +34,7 @@ class Part:
         """Read None for all, a slice or (start, stop) for each axis, or a mask."""
         if region is None:
             return cls(np.array([(0, 0, 0), triple(space)]))
-        if np.shape(region) == space and not isinstance(region, tuple):
+        if _is_mask(region, space):
             mask = (np.nan_to_num(region) != 0).reshape(triple(space))
             for box in ndimage.find_objects(mask.view(np.uint8)):
                 return cls(np.array([(part.start, part.stop) for part in box]).T, mask[box])
@@ -76,6 +77,7 @@ class Example:
     number: int
     part: Part
     is_whole: bool
+    measured: Array | None = None  # (z, y, x, channel), if the pixels were given
 
     @classmethod
     def indexed(cls, index: Index, number: int, region: Any) -> Self:
@@ -98,10 +100,11 @@ class Example:
         around = tuple(map(slice, start.tolist(), (part.box[1] + margin).tolist()))[-ndim:]
         values = read_frames(source, (*(slice(0, 1) for _ in source.frames), *around))
         stride = max(1, int((prod(part.size.tolist()) / _MOST_PATCHES) ** (1 / ndim)) | 1)
-        positions, _ = match_frames(epitome, values, triple((stride,) * ndim))
+        measured = epitome.measurement.of(values, ndim)
+        positions, _ = match_measured(epitome, measured, stride)
         grids = Grids(np.array([values.shape[1:4]]), np.array([stride]), epitome.patch_size)
-        own = Part(part.box - start, part.mask)
-        return cls(grids, positions.ravel(), 0, own, _is_whole(part, source.space))
+        own, is_whole = Part(part.box - start, part.mask), _is_whole(part, source.space)
+        return cls(grids, positions.ravel(), 0, own, is_whole, measured[0])
 
     def lines(self, counts: Triple) -> tuple[Array, Array, Array]:
         return self.grids.lines(np.array([self.number]), self.part.box[None], counts)
@@ -140,6 +143,13 @@ class _Frame:
 
 def _is_whole(part: Part, space: Shape) -> bool:
     return bool((part.size == triple(space)).all() and (part.mask is None or part.mask.all()))
+
+
+def _is_mask(region: Any, space: Shape) -> bool:
+    with suppress(ValueError):  # slices beside pairs have no shape
+        mask = np.asarray(region)
+        return mask.shape == space and mask.dtype.kind in "biuf" and not isinstance(region, tuple)
+    return False
 
 
 def _ranges(region: Any, space: Shape) -> list[range]:

@@ -116,7 +116,7 @@ class Hits:
         write_csv(path, [*COLUMNS, *ends], (_row(*each) for each in enumerate(self, 1)))
 
     def _numbers(self, keys: Iterable[Key]) -> Array:
-        each = [keys] if isinstance(keys, str | int | np.integer) else keys
+        each = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else keys
         numbers = [self.index.number(key.number if isinstance(key, Hit) else key) for key in each]
         return np.unique(np.array(numbers, int))
 

@@ -8,13 +8,16 @@ from epitomic.tasks.retrieval.example import Example
 from epitomic.tasks.retrieval.grids import Places
 from epitomic.tasks.retrieval.hits import Hits
 from epitomic.tasks.retrieval.index import Index
-from epitomic.tasks.retrieval.lattice import Lattice, as_wholes, in_context, usual
+from epitomic.tasks.retrieval.lattice import Lattice, Points, as_wholes, in_context, usual
 from epitomic.tasks.retrieval.ranking import Shortlist, highest, standard
 from epitomic.tasks.retrieval.scanning import PARTS, best_boxes
+from epitomic.tasks.retrieval.sketching import correlations
 from epitomic.tasks.retrieval.vocabulary import unit
 
 _CAUTION = 2.0  # a word that the example lacks is taken to be this common in it, relative to all
 _COMPARING = 0.4  # the weight of the close comparison, against the scan's
+_REDRAWN = 96  # of the best finds of a rare part
+_BY_CHANCE = 0.08  # the spread of correlations is taken to be at least this
 _CROWD = 64  # images, under which none can be said to be typical
 _ALIKE, _ALIKE_IF_ALIGNED = 0.4, 0.25  # of most finds, from which a part is in every image
 _TOGETHER = 0.25  # the share of finds at one place, from which images are taken to be aligned
@@ -29,18 +32,9 @@ def rank_by_example(index: Index, example: Example) -> Hits:
     shortlist = Shortlist(scores)
     if example.is_whole:
         places = Places.whole(len(index))
-    lattice = Lattice.over(example.part.size, index)
-    own = lattice.in_example(example)
-    found = lattice.in_boxes(index, shortlist.numbers, places)
-    if example.is_whole:
-        better = as_wholes(index, found) @ as_wholes(index, own)[0]
-    else:
-        meant = example.part.share(lattice.cells).reshape(-1, 1)
-        traits = index.vocabulary.traits
-        rows = (
-            meant * a for a in (found.by_cell(traits), own.by_cell(traits), usual(index, traits))
-        )
-        better = _among_parts(index, shortlist, places, *rows)
+    better = (_among_wholes if example.is_whole else _among_parts)(
+        index, example, shortlist, places
+    )
     return Hits(index, shortlist.rescored(better), np.ones(len(index), bool), (places,))
 
 
@@ -55,10 +49,23 @@ def _weights(index: Index, example: Example) -> Array:
     return np.asarray((weights - weights[:-1].min(0)).clip(0))
 
 
-def _among_parts(
-    index: Index, shortlist: Shortlist, places: Places, found: Array, own: Array, anything: Array
-) -> Array:
+def _points(index: Index, example: Example, numbers: Array, places: Places) -> list[Points]:
+    """Lay one lattice over some images' finds, and over the example."""
+    lattice = Lattice.over(example.part.size, index)
+    return [lattice.in_boxes(index, numbers, places), lattice.in_example(example)]
+
+
+def _among_wholes(index: Index, example: Example, shortlist: Shortlist, places: Places) -> Array:
+    found, own = _points(index, example, shortlist.numbers, places)
+    return np.asarray(as_wholes(index, found) @ as_wholes(index, own)[0])
+
+
+def _among_parts(index: Index, example: Example, shortlist: Shortlist, places: Places) -> Array:
     """Return better scores for the shortlist, from (box, cell, trait) descriptions."""
+    traits, points = index.vocabulary.traits, _points(index, example, shortlist.numbers, places)
+    meant = example.part.share(points[0].lattice.cells).reshape(-1, 1)
+    found, own = (meant * each.by_cell(traits) for each in points)
+    anything = meant * usual(index, traits)
     likeness = np.median(unit(found - anything) @ unit(own - anything)[0])
     found, own = unit(found), unit(own)
     close = standard(unit(found - found.mean(0)) @ unit(own - found.mean(0))[0])
@@ -66,6 +73,9 @@ def _among_parts(
     shared, stray = _shared_place(places, shortlist, max(index.grids.patch))
     is_aligned = 1 - stray.mean() > _TOGETHER
     if len(found) < _CROWD or likeness < (_ALIKE_IF_ALIGNED if is_aligned else _ALIKE):
+        best = highest(direct, _REDRAWN)
+        alike = correlations(index, example, shortlist.numbers[best], places)
+        direct[best] += (alike - alike.min()) / max(alike.std(), _BY_CHANCE)
         return direct
     if is_aligned:  # as faces are: a poor find elsewhere is worse than a look at the usual place
         places.centres[shortlist.numbers[stray & (shortlist.scores < _GOOD)]] = shared

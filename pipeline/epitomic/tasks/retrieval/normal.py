@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from epitomic.errors import InputError
-from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.kernels.arrays import Array, triple
+from epitomic.model.components import main_components
 from epitomic.model.epitome import Epitome
 from epitomic.model.learn import learn
 from epitomic.model.matcher import matcher_of
@@ -37,13 +38,11 @@ class Normal:
     def of(cls, sample: Sequence[Array], epitome: Epitome, rng: np.random.Generator) -> Self:
         """Learn from (frame, z, y, x, channel) blocks of the images that `epitome` describes."""
         ndim = epitome.spatial_ndim
-        values = np.concatenate([block[np.isfinite(block)][::7] for block in sample])
-        low, high = np.percentile(values, (1, 99))
-        faint = _FAINT * (high - low) / 4 or _FAINT * np.abs(values).max() or 1.0
-        described = []
-        for block in sample:
-            _, fit = match_frames(epitome, block, sparse_stride(ndim))
-            described.append(_describe(block, fit, epitome, faint))
+        faint = _faint_in(sample)
+        described = [
+            _describe(block, match_frames(epitome, block, SPARSEST)[1], epitome, faint)
+            for block in sample
+        ]
         rows = np.concatenate([each[~np.isnan(each[..., -1])] for each in described])
         if not len(rows):
             raise InputError("No patch sampled has half of its pixels; give fuller images.")
@@ -60,7 +59,7 @@ class Normal:
             rng=rng,
         )
         wider = learned.replace(variance=learned.variance + _LEAST_VARIANCE)
-        return cls(wider, centre, whitening, float(faint))
+        return cls(wider, centre, whitening, faint)
 
     def surprise(self, values: Array, fit: Array, epitome: Epitome) -> Array:
         """Return about 1 for a usual patch, more for an unusual one, and 0 for a missing one.
@@ -98,14 +97,16 @@ class Normal:
         return cls(epitome, centre, whitening, faint)
 
 
-def sparse_stride(ndim: int) -> Triple:
-    return triple((SPARSEST,) * ndim)
+def _faint_in(sample: Sequence[Array]) -> float:
+    values = np.concatenate([block[np.isfinite(block)][::7] for block in sample])
+    low, high = np.percentile(values, (1, 99))
+    return float(_FAINT * (high - low) / 4 or _FAINT * np.abs(values).max() or 1.0)
 
 
 def _describe(values: Array, fit: Array, epitome: Epitome, faint: float) -> Array:
     """Repeat the last patch along each axis, so that one of the small epitome begins at each."""
     ndim = epitome.spatial_ndim
-    plain = statistics(values, epitome.patch_size, sparse_stride(ndim), faint)
+    plain = statistics(values, epitome.patch_size, SPARSEST, faint)
     described = np.concatenate([plain, fit[..., None]], axis=-1)
     described[~np.isfinite(described).all(-1)] = np.nan
     return np.pad(described, [(0, 0)] * (4 - ndim) + [(0, 1)] * ndim + [(0, 0)], "edge")
@@ -114,8 +115,7 @@ def _describe(values: Array, fit: Array, epitome: Epitome, faint: float) -> Arra
 def _whitening(rows: Array) -> Array:
     varies = rows.std(0) > 1e-9 * np.abs(rows).max(0)
     spread = np.where(varies, rows.std(0), 1.0)
-    standard = (rows - rows.mean(0)) / spread
-    variances, directions = np.linalg.eigh(standard.T @ standard / len(rows))
+    variances, directions = main_components(rows / spread)
     # The symmetric root is unique, so rounding cannot flip or swap the axes.
     root = directions / np.sqrt(variances + _STEADYING) @ directions.T
     return np.asarray(root / spread[:, None])

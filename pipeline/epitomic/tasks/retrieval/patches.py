@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.model.epitome import Epitome
+from epitomic.model.gaps import filled_from_nearest
 from epitomic.model.matcher import matcher_of
 from epitomic.model.scoring import Block
 from epitomic.model.source import Region, Source, pixels
@@ -22,26 +23,23 @@ def read_frames(source: Source, region: Region) -> Array:
     return np.stack([pixels(frame) for frame in frames])
 
 
-def every(stride: Triple) -> Region:
-    return (slice(None), *(slice(None, None, by) for by in stride))
-
-
-def match_frames(epitome: Epitome, values: Array, stride: Triple) -> tuple[Array, Array]:
-    """Return each patch's likeliest position, and its log-likelihood per pixel.
+def match_frames(epitome: Epitome, values: Array, stride: int) -> tuple[Array, Array]:
+    """Return each patch's likeliest position as uint16, and its log-likelihood per pixel.
 
     A patch that is mostly missing gets the number of positions, and NaN.
     """
+    return match_measured(epitome, epitome.measurement.of(values, epitome.spatial_ndim), stride)
+
+
+def match_measured(epitome: Epitome, measured: Array, stride: int) -> tuple[Array, Array]:
     matcher = matcher_of(epitome, len(epitome.patch_sizes) - 1)
-    measured = epitome.measurement.of(values, epitome.spatial_ndim)
-    block, patch = (
-        Block(measured, matcher.density, epitome.brightness_invariant),
-        matcher.atlas.patch,
-    )
-    found = matcher.match(block, stride)
-    seen = over_patches(np.add, block.there.astype(np.float32), patch, stride)
+    block = Block(measured, matcher.density, epitome.brightness_invariant)
+    patch, strides = matcher.atlas.patch, triple((stride,) * epitome.spatial_ndim)
+    found, blank = matcher.match(block, strides), epitome.prior.size
+    seen = over_patches(np.add, block.there.astype(np.float32), patch, strides)
     seen[seen < prod(patch) / 2] = np.nan
-    blank = epitome.prior.size
-    return np.where(np.isnan(seen), blank, found.best % blank), found.log_sum / seen
+    positions = np.where(np.isnan(seen), blank, found.best % blank)
+    return positions.astype(np.uint16), found.log_sum / seen
 
 
 def over_patches(reduce: np.ufunc, values: Array, patch: Triple, stride: Triple) -> Array:
@@ -56,18 +54,19 @@ def over_patches(reduce: np.ufunc, values: Array, patch: Triple, stride: Triple)
     return values
 
 
-def statistics(values: Array, patch_size: tuple[int, ...], stride: Triple, faint: float) -> Array:
+def statistics(values: Array, patch_size: tuple[int, ...], stride: int, faint: float) -> Array:
     """Return each patch's levels, extremes, energy in several directions, and straightest edges.
 
     A likelihood alone finds only what is busier than usual: a blank patch is the likeliest of all.
     Differences under `faint` count as none.
     """
     patch, axes = triple(patch_size), _SPACE[-len(patch_size) :]
-    values = _filled(values)
+    strides = triple((stride,) * len(patch_size))
+    values = np.stack([filled_from_nearest(frame) for frame in values])
     grey = values.mean(-1)
 
     def over(reduce: np.ufunc, plane: Array) -> Array:
-        return over_patches(reduce, plane, patch, stride)
+        return over_patches(reduce, plane, patch, strides)
 
     def difference(plane: Array, taps: list[int], axis: int) -> Array:
         return np.asarray(ndimage.correlate1d(plane, np.divide(taps, faint), axis, np.float32))
@@ -77,7 +76,7 @@ def statistics(values: Array, patch_size: tuple[int, ...], stride: Triple, faint
     wide = [difference(grey, [1, 0, -1], axis) for axis in axes]
     diagonals = [a + sign * b for a, b in combinations(wide, 2) for sign in (1, -1)]
     energies = [over(np.add, each**2) / prod(patch) for each in (*slopes, *bends, *diagonals)]
-    edges = [_straightest(*pair, patch, stride) for pair in zip(slopes, axes, strict=True)]
+    edges = [_straightest(*pair, patch, strides) for pair in zip(slopes, axes, strict=True)]
     plain = [over(np.minimum, grey), over(np.maximum, grey), *np.log1p([*energies, *edges])]
     return np.concatenate([over(np.add, values) / prod(patch), np.stack(plain, -1)], axis=-1)
 
@@ -91,12 +90,3 @@ def _straightest(slope: Array, axis: int, patch: Triple, stride: Triple) -> Arra
     sums = over_patches(np.add, slope, split(patch, False), split(stride, False))
     largest = over_patches(np.maximum, np.abs(sums), split(patch, True), split(stride, True))
     return largest / prod(split(patch, False))
-
-
-def _filled(values: Array) -> Array:
-    """Give each missing pixel the value of the nearest in its frame."""
-    missing = np.isnan(values[..., 0])
-    if not missing.any():
-        return values
-    nearest = (ndimage.distance_transform_edt(gaps, None, False, True) for gaps in missing)
-    return np.nan_to_num([frame[tuple(at)] for frame, at in zip(values, nearest, strict=True)])

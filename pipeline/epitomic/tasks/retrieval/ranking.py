@@ -30,11 +30,8 @@ class Shortlist:
 
     def rescored(self, better: Array) -> Array:
         """Return all the scores, given better ones for `numbers`. The best stay above the rest."""
-        scores, numbers, better = (
-            self._scores.copy(),
-            self.numbers[self._chosen],
-            better[self._chosen],
-        )
+        scores = self._scores.copy()
+        numbers, better = self.numbers[self._chosen], better[self._chosen]
         if len(numbers) < len(scores):
             better = better - better.min() + np.delete(scores, numbers).max() + 1e-3
         scores[numbers] = better

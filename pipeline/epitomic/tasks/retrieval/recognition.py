@@ -82,17 +82,20 @@ def classify(
         report("Classifying", (some[-1] + 1) / len(index))
     if known is index:
         best[numbers] = truth
-    kind = None if len({type(name) for name in names}) == 1 else object
-    return Classes(index, np.array(list(names), kind)[best], margins)
+    are_plain = len(set(map(type, names))) == 1 and all(map(np.isscalar, names))
+    classes = np.array([*names]) if are_plain else np.fromiter(names, object)
+    return Classes(index, classes[best], margins)
 
 
 def _by_number(index: Index, labels: Any) -> dict[int, Hashable]:
     if not isinstance(labels, Mapping):
-        if np.shape(labels) != (len(index),):
+        if isinstance(labels, str) or not np.iterable(labels) or len(labels) != len(index):
             raise InputError(
                 f"There are {len(index)} images; give a class or None for each, or a dictionary."
             )
         labels = dict(enumerate(labels))
+    if not all(isinstance(name, Hashable) for name in labels.values()):
+        raise InputError("Each class must be one name or number, not a list or an array.")
     # NaN, which tables give for an empty cell, is the one value that differs from itself.
     return {
         index.number(k): name for k, name in labels.items() if name is not None and name == name

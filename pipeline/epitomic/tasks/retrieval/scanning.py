@@ -122,6 +122,5 @@ def _taps(side: int, spacing: int, parts: Array) -> Array:
 
 
 def _each(function: Callable[[Work], None], batches: Sequence[Work]) -> None:
-    each = parallel_map if batches[1:] else map
-    for done, _ in enumerate(each(function, batches), 1):
+    for done, _ in enumerate(parallel_map(function, batches), 1):
         report("Searching", done / len(batches))

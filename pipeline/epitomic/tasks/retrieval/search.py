@@ -14,8 +14,6 @@ from epitomic.tasks.retrieval.index import Index, Key
 from epitomic.tasks.retrieval.likeness import rank_by_example
 from epitomic.tasks.retrieval.regions import Combine, rank_by_regions
 
-__all__ = ["Hits", "search"]
-
 
 def search(
     index: Index,

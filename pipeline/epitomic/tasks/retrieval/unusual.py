@@ -11,7 +11,8 @@ from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.kernels.arrays import Array, triple
 from epitomic.model.axes import Shape
 from epitomic.model.fitting import require_kind, sources_for
-from epitomic.model.source import ArrayLike
+from epitomic.model.resampling import enlarged
+from epitomic.model.source import ArrayLike, Region, whole_region
 from epitomic.tasks.common import run_each
 from epitomic.tasks.retrieval.encoder import SURPRISES
 from epitomic.tasks.retrieval.hits import Hits
@@ -59,12 +60,12 @@ def heat_map(
     return run_each(HeatTask(index), image, sources, itemgetter("heat"))
 
 
-def stored_heat(index: Index, key: Key, pixels: tuple[Array, ...]) -> Array:
-    """Return `heat_map` at some (z, y, x) lines of an indexed image, without reading it."""
+def stored_heat(index: Index, key: Key, view: Region) -> Array:
+    """Return `heat_map` in (z, y, x) slices of an indexed image, without reading it."""
     number = index.number(key)
     step = SPARSEST // index.grids.strides[number]
     codes = index.grids.grid(index.surprise, number)[::step, ::step, ::step]
-    return _spread(codes, index.epitome.patch_size, pixels)
+    return _spread(codes, index.epitome.patch_size, view)
 
 
 class HeatTask(Task):
@@ -80,16 +81,14 @@ class HeatTask(Task):
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
         _, codes = self._encoder.codes(tile.values[None], SPARSEST)
-        pixels = tuple(map(np.arange, tile.values.shape[:3]))
-        return {"heat": _spread(codes[0], self._encoder.epitome.patch_size, pixels)[..., None]}
+        view = whole_region(tile.values.shape[:3])
+        return {"heat": _spread(codes[0], self._encoder.epitome.patch_size, view)[..., None]}
 
 
-def _spread(codes: Array, patch_size: Shape, pixels: tuple[Array, ...]) -> Array:
+def _spread(codes: Array, patch_size: Shape, view: Region) -> Array:
     """Smooth the sparse grid, and interpolate it. Each value is of a patch and the next."""
-    heat: Array = ndimage.gaussian_filter(SURPRISES[codes], _SMOOTHING, radius=_RADIUS)
-    for axis, (side, lines) in enumerate(zip(triple(patch_size), pixels, strict=True)):
-        at = ((lines - (side - 1 + SPARSEST) / 2) / SPARSEST).clip(0, heat.shape[axis] - 1)
-        share = np.expand_dims(at % 1, [other for other in range(3) if other != axis])
-        before, after = (heat.take(each(at).astype(int), axis) for each in (np.floor, np.ceil))
-        heat = before + share.astype(np.float32) * (after - before)
-    return heat
+    heat = ndimage.gaussian_filter(SURPRISES[codes], _SMOOTHING, radius=_RADIUS)
+    starts, steps = np.array([(part.start, part.step or 1) for part in view]).T
+    origin = (starts - np.subtract(triple(patch_size), 1) / 2) / steps - 0.5
+    shape = [len(range(part.stop)[part]) for part in view]
+    return enlarged(heat, list(SPARSEST / steps), shape, list(origin))

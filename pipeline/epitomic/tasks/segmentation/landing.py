@@ -68,15 +68,17 @@ class Landing:
 
     def carriers(self, points: Array) -> sparse.csr_array:
         """Return `read_pixels` at (axis, point) pixels as a matrix: its transpose writes."""
-        stride, patch = np.array(self._stride)[:, None, None], np.array(self._atlas.patch)
-        at = ((points >> self.view.level) + np.array(self._margins)[:, None])[..., None]
-        cells = at // stride - np.indices(-(-patch // self._stride)).reshape(3, 1, -1)
-        inside = ((cells >= 0) & (cells < np.array(self._grid)[:, None, None])).all(0)
-        patches = np.ravel_multi_index(tuple(cells), self._grid, "clip")
-        offsets = np.ravel_multi_index(tuple(at - cells * stride), self._atlas.pixels.shape)
+        stride, grid, margins = np.array([self._stride, self._grid, self._margins])[..., None]
+        last, within = np.divmod((points >> self.view.level) + margins, stride)
+        back = np.indices(np.floor_divide(self._atlas.patch, self._stride)).reshape(3, -1)
+        cells = last[:, None] - back[..., None]  # (axis, patch that covers it, point)
+        inside = ((cells >= 0) & (cells < grid[..., None])).all(0).T
+        patches = np.subtract.outer(*(_flat(each, self._grid) for each in (last, back))) * inside
+        sheets = self._atlas.pixels
+        offsets = np.add.outer(_flat(within, sheets.shape), _flat(back * stride, sheets.shape))
         shares, mappings = self._ranked(patches)
         shares *= (inside / np.float32(self._overlap))[..., None]
-        pixels = self._atlas.pixels.take(self._atlas.corners.take(mappings) + offsets[..., None])
+        pixels = sheets.take(self._atlas.corners.take(mappings) + offsets[..., None])
         return self._rows(shares, pixels)
 
     @cached_property
@@ -94,3 +96,8 @@ class Landing:
         ends = np.arange(len(values) + 1, dtype=np.int32) * prod(values.shape[1:])
         entries = (values.ravel(), columns.astype(np.int32, copy=False).ravel(), ends)
         return sparse.csr_array(entries, shape=(len(values), self.view.positions))
+
+
+def _flat(steps: Array, shape: tuple[int, ...]) -> Array:
+    """Return how far (axis, ...) steps go in a flat array."""
+    return np.asarray((steps[0] * shape[1] + steps[1]) * shape[2] + steps[2])

@@ -33,9 +33,11 @@ class Network:
 
     def scores(self, inputs: Array) -> Array:
         """Return (..., class, point) log-odds for (..., input, point) values."""
+        bias, second = self.first[..., -1:], self.second[..., :-1]
         hidden = self.first[..., :-1] @ inputs
-        hidden += self.first[..., -1:]
-        logits = self.second[..., :-1] @ np.maximum(hidden, 0, out=hidden) + self.second[..., -1:]
+        # max(h + b, 0) is max(h, -b) + b, and adding b later saves a pass over the largest array.
+        logits = second @ np.maximum(hidden, -bias, out=hidden)
+        logits += second @ bias + self.second[..., -1:]
         logits -= logits.max(-2, keepdims=True)
         return np.asarray(np.maximum(logits, -_SUREST, out=logits))
 
