@@ -216,3 +216,11 @@ def test_an_epitome_is_immutable_data():
         with pytest.raises(AttributeError, match="replace"):
             each.mean = mean
     assert (epitome.mean.sum(), epitome.replace(mean=mean).mean.sum()) == (0, 16)
+
+
+@pytest.mark.parametrize(("torus", "patch", "crop"), [(40, 24, (28, 29)), (12, 8, (8, 9, 11))])
+def test_large_patches_rebuild_a_crop_up_to_its_far_edges(torus, patch, crop):
+    mean = np.random.default_rng(0).random((torus,) * len(crop))
+    image = mean[tuple(slice(1, 1 + side) for side in crop)]
+    rebuilt = ep.reconstruct(image + 0.01, ep.Epitome(mean, 0.01, patch_size=patch))
+    np.testing.assert_allclose(rebuilt, image, atol=1e-5)

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import gcd, prod
+from math import prod
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, corners, triple, unrolled, window_sums
+from epitomic.kernels.arrays import Array, Triple, corners, unrolled, window_sums
 from epitomic.kernels.atlas import Atlas
 from epitomic.kernels.search import Matches, Searcher
 from epitomic.kernels.seeds import Seeds, plant_seeds
 from epitomic.kernels.sweep import Effort
 from epitomic.kernels.table import Table, Tiles
 from epitomic.kernels.transfer import write
-from epitomic.model.axes import Shape
 from epitomic.model.densities import Density
 from epitomic.model.em import Estimate, Statistics, statistics
 from epitomic.model.sampling import Sample
+from epitomic.model.scheme import OVERLAP
 from epitomic.model.scoring import Block, make_table, with_feature, with_offset
 
 # Early on, "heat" softens posteriors and steers patches to idle positions, so that none dies.
@@ -26,20 +26,9 @@ _STEERING = 6.0  # nats for each e-fold of usage
 _IDLE = 0.05  # of the average usage; anything less counts as this much
 _LOOK_AHEAD = 0.9  # EM creeps, so each E-step is taken this many steps further on
 _INERTIA = 1.0  # each pixel's own moments count as this many observations
-_OVERLAP = 64  # patches over each pixel; larger patches than 8×8 are taken on a coarser grid
-_SEEDED = 12  # of those ask the tree in one iteration; their neighbours take up what they find
+_SEEDED = 12  # patches over each pixel ask the tree in an iteration, and pass on what they find
 _DECIDING = 16  # a tessellation is chosen as if its patch had this many values, in the end
 _SLOW_COOLING = 0.88
-
-
-def stride_for(sizes: Sequence[Shape]) -> Triple:
-    """Return the spacing of training patches, on which every piece of a tessellation falls too."""
-    overlap, strides = _OVERLAP ** (1 / len(sizes[0])), []
-    for sides in zip(*sizes, strict=True):
-        wanted = max(1, round(sides[0] / overlap))
-        common = gcd(*sides) if len(sizes) > 1 else wanted
-        strides.append(max(by for by in range(1, wanted + 1) if common % by == 0))
-    return triple(tuple(strides))
 
 
 class _SearchPass:
@@ -47,7 +36,7 @@ class _SearchPass:
 
     def __init__(self, atlas: Atlas, block: Block, stride: Triple) -> None:
         self.atlas, self._matches = atlas, Matches(Tiles(block.terms, atlas.patch, stride))
-        self._spacing = max(1, min(prod(atlas.patch) // prod(stride), _OVERLAP) // _SEEDED)
+        self._spacing = max(1, min(prod(atlas.patch) // prod(stride), OVERLAP) // _SEEDED)
         self._sharpness = 1.0
 
     @property

@@ -12,12 +12,12 @@ from epitomic.model.densities import Density
 from epitomic.model.em import Estimate, Method
 from epitomic.model.epitome import Epitome
 from epitomic.model.exact_em import ExactEM, PageStep
-from epitomic.model.fast_em import FastEM, stride_for
+from epitomic.model.fast_em import FastEM
 from epitomic.model.measurement import Measurement, measured
 from epitomic.model.options import PriorName, TessellationPriorName
 from epitomic.model.pages import Pages
 from epitomic.model.sampling import Sample, draw_sample
-from epitomic.model.scheme import Scheme
+from epitomic.model.scheme import Scheme, stride_for
 from epitomic.model.scoring import Block, levels
 from epitomic.model.source import Source
 from epitomic.model.start import faint_noise, quilt

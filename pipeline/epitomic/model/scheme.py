@@ -1,8 +1,8 @@
 """The set of mappings: which patches are taken, and how they may lie on the epitome."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import prod
+from math import gcd, prod
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,17 @@ from epitomic.model.transforms import kernel_matrices, resolve_transforms
 MOST_VALUES = 2**23  # over all sheets; learning an epitome that large takes about 3 GB
 MOST_PATCH_VALUES = 2**20
 MOST_SIZES = 8
+OVERLAP = 64  # patches over each pixel are enough; those larger than 8×8 take a coarser grid
+
+
+def stride_for(sizes: Sequence[Shape]) -> Triple:
+    """Return the spacing of patches, on which every piece of a tessellation falls too."""
+    overlap, strides = OVERLAP ** (1 / len(sizes[0])), []
+    for sides in zip(*sizes, strict=True):
+        wanted = max(1, round(sides[0] / overlap))
+        common = gcd(*sides) if len(sizes) > 1 else wanted
+        strides.append(max(by for by in range(1, wanted + 1) if common % by == 0))
+    return triple(tuple(strides))
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,12 +33,13 @@ class ExplainTask(ReconstructTask):
         }
 
     def apply(self, tile: Tile) -> Mapping[str, Array]:
-        block, matches, weights = self._voting.explainer.explain(tile.values)
+        voting = self._voting
+        explained = block, matches, weights = voting.explainer.explain(tile.values)
         mapping = self._centred(matches[-1].best[0])
         likelihood = self._centred(log_likelihood(self._matcher, block, matches[-1]))
-        votes = self._voting.average(block, matches, weights)
+        votes = voting.on(tile.values) if voting.skips_patches else voting.average(*explained)
         return {
-            "reconstruction": self._voting.density.typical(votes),
+            "reconstruction": voting.density.typical(votes),
             "mapping": mapping[..., None],
             "colors": self._colors.take(mapping, axis=0, mode="wrap"),  # whatever the transform
             "log_likelihood": likelihood[..., None],

@@ -45,6 +45,7 @@ def reconstruct(
     """Return an image with each pixel replaced by the votes of the patches that cover it.
 
     A patch votes for the epitome's mean where it matches, with a weight of posterior over variance.
+    Patches larger than 8×8 are taken on a grid on which about 64 cover each pixel.
     The result is float32, in the image's units and shape; missing pixels get a value too.
     Competing sizes vote by their posterior; otherwise `patch_size` is by default the smallest.
     An epitome of another measurement gives that; gradients have their channels last.

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array
+from epitomic.kernels.arrays import Array, triple
 from epitomic.kernels.search import Matches
 from epitomic.kernels.transfer import Reader
 from epitomic.model.epitome import Epitome
 from epitomic.model.matcher import Explainer
 from epitomic.model.options import Size
+from epitomic.model.scheme import stride_for
 from epitomic.model.scoring import Block, with_offset
+from epitomic.model.source import padded, whole_region
 from epitomic.tasks.common import reach_of_pixels
 
 
@@ -24,6 +26,8 @@ class Voting:
         self.explainer, self._offsets = Explainer(epitome, patch_size), offsets
         self.density = self.explainer.matchers[0].density
         self.reach = reach_of_pixels(self.explainer.matchers[0])
+        self._stride = stride_for([self.explainer.matchers[0].patch_size])
+        self.skips_patches = len(self.explainer.matchers) == 1 and max(self._stride) > 1
         self._centre = np.median(values, (0, 1, 2))  # votes are float32, so they are centred
         self._spread = np.abs(values - self._centre).max() or 1.0
         weight = self.density.confidence(epitome.as_volumes()[1])
@@ -35,7 +39,15 @@ class Voting:
 
     def on(self, values: Array) -> Array:
         """Return the average vote for each pixel of a block."""
-        return self.average(*self.explainer.explain(values))
+        if not self.skips_patches:
+            return self.average(*self.explainer.explain(values))
+        (matcher,), shape = self.explainer.matchers, values.shape[:3]
+        reached = (
+            shape + np.subtract(matcher.atlas.patch, shape) % self._stride
+        )  # by the last patch
+        block = matcher.prepare(padded(values, triple(tuple(reached))))
+        matches = matcher.match(block, self._stride)
+        return self.average(block, [matches], [np.ones(matches.best.shape)])[whole_region(shape)]
 
     def average(
         self, prepared: Block, matches: Sequence[Matches], weights: Sequence[Array]
