@@ -49,7 +49,8 @@ def prune(idle_seconds: float = 0) -> None:
     now, total, folder = time.time(), 0, cache_folder()
     with suppress(OSError):  # another process is pruning
         for partial in folder.glob("*.partial"):
-            if now - max(a.stat().st_mtime for a in partial.glob("**")) > _IDLE_SECONDS:
+            written = max((each.stat().st_mtime for each in partial.glob("**")), default=now)
+            if now - written > _IDLE_SECONDS:
                 shutil.rmtree(partial, ignore_errors=True)
         entries = [(each.stat().st_mtime, each) for each in folder.glob(f"{'[0-9a-f]' * 32}.zarr")]
         for used, entry in sorted(entries, reverse=True):
