@@ -26,6 +26,7 @@ VARIANTS = {
     "No transforms": {"transforms": None},
     "All dihedral": {"transforms": "dihedral"},
     "Brightness invariant": {"brightness_invariant": True},
+    "Tessellation": {"patch_size": None, "tessellation": [12, 6]},
     "4×4 patches": {"patch_size": 4},
     "8×8 patches": {"patch_size": 8},
 }
@@ -128,12 +129,12 @@ def _times(image, truth):
     features, teacher = features_of(image), Teacher()
     forest, model = grow_forest([features], [strokes]), _update(teacher, image, strokes)
     yield (
-        timed(lambda: predict(forest, features_of(image)).argmax(2), 2)[0],
-        timed(lambda: ep.segment(image, model), 3)[0],
+        timed(lambda: predict(forest, features_of(image)).argmax(2), 5)[0],
+        timed(lambda: ep.segment(image, model), 5)[0],
     )
-    added = [np.where(more == value, value, strokes) for value in (1, 2, 1)]
+    added = [np.where(more == value, value, strokes) for value in (1, 2) * 3]
     yield (
-        min(timed(partial(_refit, features, each))[0] for each in added[:2]),
+        min(timed(partial(_refit, features, each))[0] for each in added),
         min(timed(partial(_update, teacher, image, each))[0] for each in added),
     )
 

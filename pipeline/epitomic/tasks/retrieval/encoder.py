@@ -70,10 +70,8 @@ class Encoder:
         return cls(epitome, Normal.from_archive(header, arrays, epitome))
 
     def is_same(self, other: "Encoder") -> bool:
-        mine, theirs = self.epitome, other.epitome
-        return same_epitome(mine, theirs) and same_epitome(
-            self.normal.epitome, other.normal.epitome
-        )
+        pairs = (self.epitome, other.epitome), (self.normal.epitome, other.normal.epitome)
+        return all(same_epitome(*pair) for pair in pairs)
 
 
 def same_epitome(one: Epitome, other: Epitome) -> bool:

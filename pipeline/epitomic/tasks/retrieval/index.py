@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -109,12 +109,7 @@ class Index:
         if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(self):
             return int(key)
         if isinstance(key, str):
-            framed = re.fullmatch(r"(.*)\[(\d{1,18}(?:, ?\d{1,18})*)\]", key, re.DOTALL)
-            readings = [
-                (key, []),
-                *([(framed[1], [*map(int, framed[2].split(","))])] if framed else []),
-            ]
-            for name, frame in readings:
+            for name, frame in _readings(key):
                 with suppress(KeyError, ValueError):
                     at = self._places[name]
                     frames = self.items[at].frames
@@ -201,6 +196,13 @@ def named_apart(items: Sequence[Item]) -> list[Item]:
         taken.add(name)
         apart.append(item if name == item.name else replace(item, name=name))
     return apart
+
+
+def _readings(label: str) -> Iterator[tuple[str, list[int]]]:
+    """Yield the names and frames that a label may stand for, since a name may end in brackets."""
+    yield label, []
+    if framed := re.fullmatch(r"(.*)\[(\d{1,18}(?:, ?\d{1,18})*)\]", label, re.DOTALL):
+        yield framed[1], [int(at) for at in framed[2].split(",")]
 
 
 def _checked(

@@ -52,8 +52,8 @@ class Item:
     def pieces(self, patch: Shape, halo: int) -> Iterator[Piece]:
         """Cut by shape alone. `halo` is a multiple of the stride, and comes on top of the patch."""
         sides, by = _PIECE[len(patch)], self.stride
-        runs = [1] * len(self.frames)
-        runs[-1:] = [max(1, _PIXELS_AT_ONCE // prod(self.space))][: len(runs)]
+        at_once = max(1, _PIXELS_AT_ONCE // prod(self.space))  # along the last axis of frames
+        runs = [*(1 for _ in self.frames[1:]), at_once] if self.frames else []
         along = [
             [slice(at, min(at + run, size)) for at in range(0, size, run)]
             for size, run in zip(self.grid(patch), runs + [s // by for s in sides], strict=True)

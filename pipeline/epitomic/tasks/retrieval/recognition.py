@@ -89,11 +89,12 @@ def classify(
 
 def _by_number(index: Index, labels: Any) -> dict[int, Hashable]:
     if not isinstance(labels, Mapping):
-        if isinstance(labels, str) or not np.iterable(labels) or len(labels) != len(index):
+        each = [*labels] if np.iterable(labels) and not isinstance(labels, str) else []
+        if len(each) != len(index):
             raise InputError(
                 f"There are {len(index)} images; give a class or None for each, or a dictionary."
             )
-        labels = dict(enumerate(labels))
+        labels = dict(enumerate(each))
     if not all(isinstance(name, Hashable) for name in labels.values()):
         raise InputError("Each class must be one name or number, not a list or an array.")
     # NaN, which tables give for an empty cell, is the one value that differs from itself.

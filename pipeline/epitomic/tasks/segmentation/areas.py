@@ -13,10 +13,10 @@ import numpy as np
 from epitomic.errors import InputError
 from epitomic.model.axes import Shape
 from epitomic.model.fitting import require_kind
-from epitomic.model.source import ArrayLike, Source, open_sources
+from epitomic.model.source import ArrayLike, Source, open_sources, whole_region
 from epitomic.progress import report
 from epitomic.tables import write_csv
-from epitomic.tasks.segmentation.geometry import regions, whole
+from epitomic.tasks.segmentation.geometry import regions
 from epitomic.tasks.segmentation.model import LabelModel
 from epitomic.tasks.segmentation.strokes import require_few, whole_labels
 
@@ -80,17 +80,11 @@ def measure(
     unit: str,
 ) -> list[Area]:
     """Return the rows of one label image."""
-    ndim, sides = len(source.space), np.ravel(np.asarray(pixel_size, object)).tolist()
-    if len(sides) not in (1, ndim) or not all(
-        isinstance(s, Real) and 0 < float(s) < np.inf for s in sides
-    ):
-        raise InputError(f"pixel_size must be a positive number, or {ndim}, not {pixel_size!r}.")
-    size, counts = float(prod(np.broadcast_to(sides, ndim))), _count(source)
+    ndim = len(source.space)
+    size, counts = _pixel_area(pixel_size, ndim), _count(source)
     unit = unit if unit == "pixel" or ndim == 1 else f"{unit}^{ndim}"
-    names = model.names if model else {}
-    values = sorted(
-        {*(model.classes if model else ()), *(v for c in counts.values() for v in c)} - {0}
-    )
+    names, classes = (model.names, model.classes) if model else ({}, ())
+    values = sorted(set(classes).union(*counts.values()) - {0})
     total = prod(source.space)
     return [
         Area(image, frame, v, names.get(v, ""), found[v], found[v] * size, unit, found[v] / total)
@@ -99,10 +93,18 @@ def measure(
     ]
 
 
+def _pixel_area(pixel_size: float | Sequence[float], ndim: int) -> float:
+    sides = np.ravel(np.asarray(pixel_size, object)).tolist()
+    are_positive = all(isinstance(side, Real) and 0 < float(side) < np.inf for side in sides)
+    if len(sides) not in (1, ndim) or not are_positive:
+        raise InputError(f"pixel_size must be a positive number, or {ndim}, not {pixel_size!r}.")
+    return float(prod(np.broadcast_to(sides, ndim)))
+
+
 def _count(source: Source) -> dict[Shape, Counter[int]]:
     counts: dict[Shape, Counter[int]] = defaultdict(Counter)
     frames, seen = len(source.frames), set[int]()
-    blocks = list(regions(whole(source), (1,) * frames + _BLOCK[len(source.space)]))
+    blocks = list(regions(whole_region(source.shape), (1,) * frames + _BLOCK[len(source.space)]))
     for done, block in enumerate(blocks, 1):
         values, pixels = np.unique(source.raw(block), return_counts=True)
         found = dict(zip(whole_labels(values).tolist(), pixels.tolist(), strict=True))

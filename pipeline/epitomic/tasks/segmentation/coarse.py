@@ -100,9 +100,8 @@ def _table(shares: Shares, coarse: list[int]) -> tuple[Array, Array]:
         given = _parse(shares) if isinstance(shares, str) else shares
         values = sorted({value for each in coarse for value in given[each]})
         table = np.array([[given[c].get(value, 0) for value in values] for c in coarse], float)
-        if min(values) < 1 or not (
-            np.isfinite(table).all() and table.min() >= 0 < table.sum(1).min()
-        ):
+        are_shares = np.isfinite(table).all() and table.min() >= 0 and table.any(1).all()
+        if min(values) < 1 or not are_shares:
             raise ValueError
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(

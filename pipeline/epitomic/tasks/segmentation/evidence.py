@@ -86,7 +86,7 @@ class Evidence:
     def held_out(self, votes: Array) -> Array:
         """From every fold's votes on the judged pixels, take those of each pixel's own fold."""
         rows = np.arange(len(votes)) * FOLDS + self._folds
-        return votes.reshape(len(votes) * FOLDS, -1).take(rows, axis=0)
+        return np.asarray(votes.reshape(len(votes) * FOLDS, -1).take(rows, axis=0))
 
     def _rows(self, place: Place, role: str, points: Array) -> Rows:
         """A tile whose points are as they were last time need not be looked at again."""

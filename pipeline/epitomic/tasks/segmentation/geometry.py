@@ -72,14 +72,11 @@ def regions(within: Region, sides: Shape) -> Iterator[Region]:
     yield from product(*cuts)
 
 
-def whole(source: Source) -> Region:
-    return whole_region(source.shape)
-
-
 def places_in(source: Source, image: int, region: Region | None = None) -> list[Place]:
     """Return the tiles that meet a region, by default the whole image."""
     count = len(source.frames)
-    tiles = regions(region or whole(source), (1,) * count + geometry_of(len(source.space)).tile)
+    sides = (1,) * count + geometry_of(len(source.space)).tile
+    tiles = regions(region or whole_region(source.shape), sides)
     starts = (tuple(part.start for part in tile) for tile in tiles)
     return [Place(image, at[:count], at[count:]) for at in starts]
 

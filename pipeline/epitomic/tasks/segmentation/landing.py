@@ -22,12 +22,13 @@ class Landing:
     """Matches (component, z, y, x) maps at the view's level. 2-D ones may have frames before z."""
 
     def __init__(self, view: View, maps: Array) -> None:
-        patch, matcher = view.epitome.patch_size, matcher_of(view.epitome, 0)
+        patch, matcher = view.epitome.patch_size, matcher_of(view.epitome, -1)
         self.view, self._atlas, self._shape = view, matcher.atlas, maps.shape[1:]
         self._stride, self._margins = triple((STRIDE,) * len(patch)), margins_of(patch)
         self._overlap = prod(patch) // prod(self._stride)
         measured = measure(maps, view.measurement, patch)
-        block = Block(measured.reshape(-1, *measured.shape[-4:]), matcher.density, False)
+        frames = measured.reshape(-1, *measured.shape[-4:])
+        block = Block(frames, matcher.density, view.epitome.brightness_invariant)
         self._matches = matcher.match(block, self._stride, QUICK)
         tiles = self._matches.tiles
         self._grid = tiles.shape[1:]
@@ -64,13 +65,14 @@ class Landing:
         votes = reader.read(self._matches, np.ones(self._matches.best.shape, "f4"), _SHARPNESS)
         maps = np.moveaxis(votes.reshape(*self._shape[:-3], -1, *votes.shape[1:]), -1, 0)
         sides = zip(self._margins, self._shape[-3:], strict=True)
-        return np.ascontiguousarray(maps[..., *(slice(at, at + size) for at, size in sides)])
+        z, y, x = (slice(at, at + size) for at, size in sides)
+        return np.ascontiguousarray(maps[..., z, y, x])
 
     def carriers(self, points: Array) -> sparse.csr_array:
         """Return `read_pixels` at (axis, point) pixels as a matrix: its transpose writes."""
         stride, grid, margins = np.array([self._stride, self._grid, self._margins])[..., None]
         last, within = np.divmod((points >> self.view.level) + margins, stride)
-        back = np.indices(np.floor_divide(self._atlas.patch, self._stride)).reshape(3, -1)
+        back = np.indices(np.floor_divide(self._atlas.patch, self._stride).tolist()).reshape(3, -1)
         cells = last[:, None] - back[..., None]  # (axis, patch that covers it, point)
         inside = ((cells >= 0) & (cells < grid[..., None])).all(0).T
         patches = np.subtract.outer(*(_flat(each, self._grid) for each in (last, back))) * inside
