@@ -88,13 +88,22 @@ def variants(folder):
         )
 
 
+def one_sided(cases):
+    """Keep only the back's strokes well to the left of the object, or in turn the right."""
+    for number, (image, marks, mask, counted) in enumerate(cases):
+        across = (np.indices(mask.shape)[1] - np.nonzero(mask)[1].mean()) * (-1) ** number
+        yield image, marks * ((marks == 1) | (across > 0.15 * mask.shape[1])), mask, counted
+
+
 def strokes(folder):
     table("Strokes", "Layers", "With another seed", "grabCut")
-    for kind in ("scribbles", "scribbles_detailed"):
+    sets = {kind: scenes.photographs(folder, kind) for kind in ("scribbles", "scribbles_detailed")}
+    sets["one-sided"] = one_sided(scenes.photographs(folder, "scribbles"))
+    for kind, cases in sets.items():
         scores = [
             [iou(separate(image, scribbles=marks, rng=rng).alpha > 0.5, *truth) for rng in (0, 7)]
             + [iou(scenes.grabcut(image, marks), *truth)]
-            for image, marks, *truth in scenes.photographs(folder, kind)
+            for image, marks, *truth in cases
         ]
         row(kind, *(f"{each:.3f}" for each in np.mean(scores, axis=0)))
 

@@ -106,6 +106,30 @@ def tracking(folder):
     row("Mean", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
 
 
+def crowd(seed, step, count=7, side=96, number=25):
+    """Return the frames and labels of look-alike nuclei, which wander and push each other aside."""
+    rng, pixels = np.random.default_rng(seed), np.moveaxis(np.indices((side, side, 1))[:2], 0, -1)
+    centres, labels = rng.uniform(6, side - 6, (number, 2)), []
+    for _ in range(count):
+        centres += rng.normal(0, step, centres.shape)
+        for _ in range(20):
+            apart = centres[:, None] - centres
+            overlap = (12 / (np.linalg.norm(apart, axis=2, keepdims=True) + 1e-9) - 1).clip(0)
+            centres = (centres + (apart * overlap).sum(1) / 2).clip(6, side - 6)
+        distances = np.linalg.norm(pixels - centres, axis=3)
+        labels.append((distances.argmin(2) + 1) * (distances.min(2) < 6))
+    frames = ndimage.gaussian_filter(np.sign(labels) * 1.0, (0, 1, 1))
+    return frames + rng.normal(0, 0.08, frames.shape), np.array(labels)
+
+
+def crowds(folder):
+    table("Step, pixels", "Share of the nuclei's pixels with the right number")
+    for step in (1, 2, 3):
+        videos = (crowd(seed, step) for seed in range(10, 14))
+        right = [(ep.track(x, true[0]) == true)[-1][true[-1] > 0].mean() for x, true in videos]
+        row(step, f"{np.mean(right):.2f}")
+
+
 def best_mog2(frames, masks):
     """Try thresholds, shadows and cleanings; the model has seen the whole clip once before."""
     found = []
@@ -175,12 +199,14 @@ def speed(folder):
     )
     for name, work in {
         "`track`": lambda: ep.track(frames, inside[0], channel_axis=-1),
-        "`separate_layers`": lambda: ep.separate_layers(frames, channel_axis=-1, spatial_ndim=2),
+        "`separate_layers`": lambda: (
+            ep.separate_layers(frames, channel_axis=-1, spatial_ndim=2).layers
+        ),
     }.items():
         row(f"{name}, 16 colour frames of 200×280", f"{timed(work, 2)[0]:.1f} s", "", "")
 
 
-ITEMS = {each.__name__: each for each in (flow, tracking, layers, removal, speed)}
+ITEMS = {each.__name__: each for each in (flow, tracking, crowds, layers, removal, speed)}
 
 if __name__ == "__main__":
     arguments = parser_for(ITEMS, __doc__).parse_args()

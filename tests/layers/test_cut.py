@@ -6,7 +6,7 @@ import pytest
 from epitomic.tasks.layers.cut import cut
 
 
-def worth(masks, evidence, image, smoothness, floor, contrast, across):
+def worth(masks, evidence, image, smoothness, floor, contrast):
     """The documented objective, as plain loops, for a stack of 3-D masks."""
     total = (masks * evidence).sum(axis=(1, 2, 3))
     for here, there in itertools.combinations(np.ndindex(evidence.shape), 2):
@@ -15,14 +15,14 @@ def worth(masks, evidence, image, smoothness, floor, contrast, across):
             continue
         edge = np.exp(-np.square(image[here] - image[there]).sum() / (2 * contrast**2))
         price = smoothness * (floor + (1 - floor) * edge) / np.linalg.norm(step)
-        total -= price * (across if step[0] else 1) * (masks[:, *here] != masks[:, *there])
+        total -= price * (masks[:, *here] != masks[:, *there])
     return total
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 12), (1, 3, 4), (2, 2, 3)])
 def test_no_mask_is_worth_more_than_the_cut(shape):
     every = np.array(list(itertools.product([False, True], repeat=12))).reshape(-1, *shape)
-    prices = {"smoothness": 0.5, "floor": 0.2, "contrast": 1.5, "across": 0.7}
+    prices = {"smoothness": 0.5, "floor": 0.2, "contrast": 1.5}
     rng = np.random.default_rng(0)
     for _ in range(10):
         evidence, image = rng.normal(size=shape), rng.normal(size=(*shape, 2))

@@ -66,6 +66,13 @@ def test_the_pattern_behind_a_fence_is_continued(painted):
     assert np.abs(found.back - wall)[fence].mean() < 3
 
 
+def test_a_pattern_is_continued_in_any_number_of_channels():
+    y, x = np.indices((64, 64, 1))[:2]
+    fence, wall = (y % 24 > 19) | (x % 24 > 19), 15 * np.sin((x + y) * np.pi / 5 + np.arange(40))
+    found = ep.separate_layers(np.where(fence, 150, wall), channel_axis=-1)
+    assert np.abs(found.back - wall)[fence[..., 0]].mean() < 3
+
+
 def test_strokes_choose_between_things_that_look_alike():
     image = colours(TWINS[0] | TWINS[1])[0]
     painted = strokes(TWINS[0].shape, [(48, 40)], [(48, 118), (10, 80)])

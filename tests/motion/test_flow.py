@@ -32,6 +32,17 @@ def test_a_small_thing_is_found_after_a_long_leap():
     assert np.abs(flow[:, 70:110]).max() < 0.2
 
 
+def test_things_that_look_alike_are_not_mistaken_for_each_other():
+    rng, (y, x) = np.random.default_rng(0), np.indices((96, 96, 1))[:2]
+    centres = np.indices((4, 4)).reshape(2, -1) * 22 + 14 + rng.uniform(-4, 4, (2, 16))
+    steps = rng.normal(0, 2, centres.shape)
+    discs = [np.hypot(y - down, x - across) < 6 for down, across in (centres, centres + steps)]
+    frames = ndimage.gaussian_filter(np.any(discs, axis=3) * 1.0, (0, 1, 1))
+    flow = ep.estimate_motion(*(frames + rng.normal(0, 0.08, frames.shape)))
+    found = np.transpose([typical(flow[:, each]) for each in np.moveaxis(discs[0], 2, 0)])
+    assert np.abs(found - steps).max() < 1.5
+
+
 @pytest.mark.parametrize(
     "change",
     [

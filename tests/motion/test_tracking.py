@@ -17,8 +17,9 @@ def test_objects_that_cross_keep_their_numbers():
     assert all(iou(tracked[-1] == names[k], video.labels[-1] == k) > 0.85 for k in (1, 2))
 
 
-def test_an_object_is_found_again_behind_a_wall_and_may_leave():
-    video = discs([(30, 14, 0, 7)], count=16, radius=9)
+@pytest.mark.parametrize("row", [27, 30])
+def test_an_object_is_found_again_behind_a_wall_and_may_leave(row):
+    video = discs([(row, 14, 0, 7)], count=16, radius=9)
     video.frames[:, :, 36:62] = 0
     tracked = ep.track(video.frames, video.labels[0] > 0)
     assert not tracked[5].any()

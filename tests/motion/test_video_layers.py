@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import zarr
+from scipy import ndimage
 
 import epitomic as ep
 from motion.motion_helpers import discs, iou
@@ -29,6 +30,8 @@ def test_what_moves_is_in_front_and_is_removed(video):
     recomposed = found.alpha * found.front + (1 - found.alpha) * found.back
     assert np.abs(recomposed - video.frames).max() < 1e-3
     assert found.note == ""
+    beside = ndimage.binary_dilation(front, axes=(1, 2), iterations=4) & (found.alpha == 0)
+    assert found.front[beside].mean() == pytest.approx(video.frames[front].mean(), abs=10)
 
 
 def test_a_slow_thing_that_never_leaves_its_place():
@@ -90,3 +93,10 @@ def test_zarr_equals_whole_and_the_model_applies(tmp_path):
 def test_large_frames_keep_a_crisp_edge():
     video = discs([(180, 100, 0, 60)], count=4, shape=(361, 401), radius=40)
     assert iou(separate(video.frames, n_iter=0).alpha > 0.5, video.labels > 0) > 0.985
+
+
+def test_a_camera_that_creeps_and_one_that_is_bumped():
+    creeping, bumped = discs([], count=12, pan=0.04), discs([], count=12)
+    bumped.frames[7] = discs([], count=2, pan=3).frames[1]
+    for video in (creeping, bumped):
+        assert not separate(video.frames).alpha.any()

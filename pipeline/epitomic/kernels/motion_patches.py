@@ -33,6 +33,9 @@ _UNSEEN = 0.4  # the misfit of what is missing or has left the frame
 _UNSEEN_WEIGHT = 0.05
 _SMOOTHNESS = 0.3  # nats for each neighbour that moves quite differently
 _STIFFNESS = 0.25
+_POOR = 0.2  # nats over the usual misfit
+_LEAD = 0.3  # nats over all other places
+_HOPELESS = 1.0  # nats by which a shift may trail, beyond which any partner will do
 _FAR = 0.004  # nats for each pixel of a proposed displacement
 _DEAF = float32(0.01)  # the vote of a patch that does not suit a pixel at all
 
@@ -138,22 +141,33 @@ def _cost(pair: Pair, shifts: Array, patch: int, shift: Shift) -> float:
 
 
 @kernel
-def choose_partners(pair: Pair, places: Array, runs: Array, proposals: Array) -> None:
-    """Propose for each patch the way to its best partner, or to stay if none is better.
+def choose_partners(
+    pair: Pair, shifts: Array, places: Array, runs: Array, proposals: Array
+) -> None:
+    """Propose the way to its best partner for each patch that its shift suits worse than most.
 
     Its partners are at the (partner, 3) `places` in some (patch, run, first and stop) `runs`.
+    The best must lead clearly: among things that look alike, one would win by chance.
     """
+    usual = 0.0
     for patch in range(len(runs)):
-        z, y, x = _shift(pair.corners, patch)
-        least = log(_misfit(pair, patch, _shift(proposals, patch)))
+        usual += log(_misfit(pair, patch, _shift(shifts, patch))) / len(runs)
+    for patch in range(len(runs)):
+        own = log(_misfit(pair, patch, _shift(shifts, patch)))
+        if own < usual + _POOR:
+            continue
+        (z, y, x), best, least, rival = _shift(pair.corners, patch), (0.0, 0.0, 0.0), own, own
         for run in range(runs.shape[1]):
             for partner in range(runs[patch, run, 0], runs[patch, run, 1]):
                 place = _shift(places, partner)
                 shift = (place[0] - z, place[1] - y, place[2] - x)
-                cost = log(_misfit(pair, patch, shift)) + _FAR * _distance(place, (z, y, x))
+                cost = log(_misfit(pair, patch, shift))
+                if _distance(shift, best) > SIDE / 2:
+                    rival = min(rival, max(cost, least))
                 if cost < least:
-                    least = cost
-                    _set(proposals, patch, shift)
+                    best, least = shift, cost
+        if least + _LEAD + _FAR * _distance(best, (0.0, 0.0, 0.0)) < max(rival, own - _HOPELESS):
+            _set(proposals, patch, best)
 
 
 @step

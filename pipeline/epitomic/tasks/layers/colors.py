@@ -9,7 +9,8 @@ from epitomic.kernels.arrays import Array
 from epitomic.model.components import main_components
 from epitomic.model.densities import Gaussian
 
-_MOST_CHANNELS = 4
+MOST_COLORS = 4
+
 _SAMPLED = 2**13
 _NEGLIGIBLE = 1e-5  # of the largest variance
 _DAMPING = 1e-3  # likewise; keeps faint components from being raised much
@@ -23,7 +24,7 @@ def fit_colors(values: Array) -> Array:
     pixels = pixels[np.random.default_rng(0).integers(len(pixels), size=_SAMPLED)]
     units = Gaussian().fit(pixels)
     standard = ((pixels - units.centre) / units.spread).clip(-_FARTHEST, _FARTHEST)
-    variances, axes = (each[..., :_MOST_CHANNELS] for each in main_components(standard))
+    variances, axes = (each[..., :MOST_COLORS] for each in main_components(standard))
     kept = np.flatnonzero(variances >= _NEGLIGIBLE * variances[0])
     variances = variances + 1e-12
     gains = (variances[kept] + _DAMPING * variances[0]) ** -0.25

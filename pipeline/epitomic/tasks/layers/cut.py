@@ -17,7 +17,6 @@ def cut(
     smoothness: float = 1.0,
     floor: float = 0.1,
     contrast: float | None = None,
-    across: float = 1.0,
 ) -> Array:
     """Return the boolean mask with the most evidence inside it, less the price of its boundary.
 
@@ -37,8 +36,6 @@ def cut(
     contrast
         The change between neighbours that counts as an edge; by default `usual_contrast(image)`.
         Give one value to all the tiles or frames of a dataset.
-    across
-        The strength of the ties along the first of three axes, relative to the others.
     """
     grid = triple(evidence.shape)
     odds = np.where(np.isnan(evidence), 0, evidence).astype(np.float32, order="C").reshape(grid)
@@ -47,7 +44,7 @@ def cut(
     index = np.full(grid, -1, np.int32)
     index.ravel()[free] = np.arange(len(free))
     ways = _ways(grid)
-    lengths = smoothness * np.where(ways[:, 0] != 0, across, 1 / np.linalg.norm(ways, axis=1))
+    lengths = smoothness / np.linalg.norm(ways, axis=1)
     graph = (
         np.zeros(len(free), np.float32),
         np.zeros((len(free), len(ways)), np.int32),

@@ -10,6 +10,7 @@ from epitomic.kernels.arrays import Array
 from epitomic.model.resampling import enlarged
 from epitomic.tasks.inpainting.inpaint import inpaint
 from epitomic.tasks.inpainting.pyramid import smoothly_filled
+from epitomic.tasks.layers.colors import MOST_COLORS, fit_colors, in_colors
 from epitomic.tasks.layers.edges import Guess
 from epitomic.tasks.layers.grids import box_around, grown
 from epitomic.tasks.layers.inference import explaining
@@ -71,8 +72,14 @@ def whole(values: Array, share: Array, fill: Fill) -> Array:
 
 
 def predicted(values: Array) -> Array:
-    """A `Fill` by an epitome of what is there."""
-    return np.asarray(inpaint(values, channel_axis=-1))
+    """A `Fill` by an epitome of what is there. Of many channels it sees the main components."""
+    if values.shape[2] <= MOST_COLORS:
+        return np.asarray(inpaint(values, channel_axis=-1))
+    main, there = in_colors(values, fit_colors(values)), ~np.isnan(values[..., 0])
+    known = values[there]
+    mixing = np.linalg.lstsq(main[there] - main[there].mean(0), known - known.mean(0))[0]
+    filled = smoothed(values) + (predicted(main) - smoothed(main)) @ mixing
+    return np.asarray(filled.clip(known.min(0), known.max(0)))
 
 
 def smoothed(values: Array) -> Array:

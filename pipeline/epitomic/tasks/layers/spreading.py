@@ -22,7 +22,7 @@ _ROUNDS = 4
 _CONTRAST = 0.7  # of the usual
 _NEARNESS = 0.4  # the weight of which stroke is nearer, against that of the affinity
 _RIM = 1.5  # the price of each cell of the front at the image's border
-_RIM_FARTHER = 0.4  # than a stroke, as a share of its usual distance from the front's strokes
+_RIM_FARTHER = 0.1  # than a stroke, as a share of its usual distance from the front's strokes
 _NEAR = 0.7  # the share of an image that the only kind of stroke may claim at first
 _KEEP = 0.3  # the weight of the cells' mask when pixels are cut
 

@@ -1,7 +1,7 @@
 """The flow between two frames, from their patches that land on one position of an epitome.
 
-Such patches look alike however far apart they are, so each patch has a short list of partners. The
-best is offered to it at every scale, beside what the smaller scale and its neighbours found.
+Such patches look alike however far apart they are, so each patch has a short list of partners. At
+every scale, the best is offered to it if the smaller scale and its neighbours found nothing good.
 """
 
 import functools
@@ -22,7 +22,7 @@ from epitomic.tasks.motion.pyramid import Scale, within_margins
 _STRIDE = SIDE // 2
 _RANKS = 2  # of a patch's best positions are searched for partners
 _PARTNERS = 16  # at each of those, the nearest in raster order
-_SWEEPS = 4
+_SWEEPS = 2  # before partners are offered, and again after
 _WORTH_A_THREAD = 2**12  # pixels
 _ROUND_TRIP = 1.0  # pixels by which a patch may miss its start, after going there and back
 
@@ -117,9 +117,11 @@ def _one_way(here: Scale, there: Scale, smaller: Motion | None, factors: Triple)
         by = np.array(factors, np.float32)
         shifts = smaller.grid.sample(smaller.shifts, (grid.centres + 0.5) / by - 0.5) * by
     proposals = np.zeros((len(pair.corners), 3), np.float32)
+    flat = shifts.reshape(-1, 3)
+    improve(pair, flat, proposals, _SWEEPS)
     if here.landings is not None and there.landings is not None:
-        choose_partners(pair, *_partners(here.landings, there.landings, pair), proposals)
-    improve(pair, shifts.reshape(-1, 3), proposals, _SWEEPS)
+        choose_partners(pair, flat, *_partners(here.landings, there.landings, pair), proposals)
+    improve(pair, flat, proposals, _SWEEPS)
     return Motion(pair, grid, shifts, np.ones(shifts.shape[:3], bool))
 
 

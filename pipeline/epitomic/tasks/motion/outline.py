@@ -27,6 +27,7 @@ _INERTIA = 0.5  # against moving the usual shape by a whole margin
 _PAINTED_SHARE = 0.7  # of the appearance; errors feed on the rest, so it is small
 _LOOKS_RATE, _SHAPE_RATE = 0.3, 0.15  # how much of each is renewed by a frame
 _FEWEST_SEEN = 0.08  # of an object; with less in view it keeps its velocity
+_EXPLAINED = 0.3  # the least agreement of a pixel whose flow tells the velocity
 _FAINTEST = 0.05  # of the usual shape is kept
 
 
@@ -119,7 +120,12 @@ def sight(thing: Thing, label: int, box: Region, scene: Scene, epitome: Epitome)
     """Look for an object in a box around where the flow, or else its velocity, has taken it."""
     own, landed = scene.carried == label, Landed(epitome, scene.values)
     counts = _PAINTED_SHARE * thing.painted + (1 - _PAINTED_SHARE) * thing.recent
-    sure = own & (scene.trust > 0.9) & (landed.odds(thing.painted) >= 0)
+    sure = (
+        own
+        & (scene.trust > 0.9)
+        & (scene.agreement > _EXPLAINED)
+        & (landed.odds(thing.painted) >= 0)
+    )
     if sure.sum() > _FEWEST_SEEN * thing.shape.sum():
         thing = replace(thing, velocity=np.median(scene.flow[sure], axis=0))
     usual = thing.placed(box, thing.velocity)

@@ -1,7 +1,8 @@
 """Following painted objects from frame to frame."""
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from scipy import ndimage
@@ -18,11 +19,12 @@ from epitomic.tasks.layers.grids import widened
 from epitomic.tasks.motion.correspondence import correspond
 from epitomic.tasks.motion.frames import mean_square, places, reduction, sampled
 from epitomic.tasks.motion.outline import Scene, Sighting, Thing, sight
-from epitomic.tasks.motion.pyramid import pyramid_of
+from epitomic.tasks.motion.pyramid import Scale, pyramid_of
 
 MOST_OBJECTS = 10_000
 _PATIENCE = 30  # frames for which a hidden object is looked for
 _LEAP = 96  # pixels that an object may move beyond its margin and its velocity
+_SNAP = 64  # pixels; the part in which the flow is found moves in such steps
 _FLOW_PIXELS = 2**16  # the flow is found at a smaller size, if the objects are large enough
 _MARGIN_PER_FACTOR = 12
 _TOLERANCE = 0.15  # of the video's spread, between a pixel and where it came from
@@ -34,6 +36,7 @@ class Tracker:
 
     detail: Epitome | None
     appearance: Epitome
+    _last: deque[tuple[Array, list[Scale]]] = field(default_factory=lambda: deque(maxlen=1))
 
     def step(self, values: Array, painted: Array, carried: Carried) -> Array:
         """Return the labels of the next frame. An object that is painted on it starts anew."""
@@ -78,12 +81,12 @@ class Tracker:
         """Find the flow back to the frame before, in the part that the objects can reach."""
         shape = known.shape
         box = widened(_hull([_search_box(thing, None, shape) for thing in things]), _LEAP, shape)
+        box = widened(tuple(map(_snapped, box)), 0, shape)
         now, then, size = values[box], before[box], known[box].shape
         most = max(1, min(thing.margin for thing in things) // _MARGIN_PER_FACTOR)
         factors = triple(tuple(np.minimum(reduction(size, _FLOW_PIXELS), most)))
-        motion = correspond(
-            *(pyramid_of(shrunk(each, factors), self.detail) for each in (now, then))
-        )[0]
+        earlier, later = (self._pyramid(shrunk(each, factors)) for each in (then, now))
+        motion = correspond(later, earlier)[0]
         flow = enlarged(motion.dense(), factors, size) * np.array(factors, np.float32)
         trust = enlarged(motion.trust()[..., None], factors, size)[..., 0]
         change = mean_square(sampled(then, places(size) + flow) - now, 3)
@@ -95,6 +98,19 @@ class Tracker:
             np.pad(each, [*rim, (0, 0)][: each.ndim]) for each in (flow, trust, agreement, carried)
         )
         return Scene(values, flow, trust, agreement, carried, usual_contrast(now))
+
+    def _pyramid(self, frame: Array) -> list[Scale]:
+        """One frame's is wanted again for the next, unless the objects have gone far."""
+        for last, pyramid in tuple(self._last):
+            if np.array_equal(last, frame, equal_nan=True):
+                return pyramid
+        pyramid = pyramid_of(frame, self.detail)
+        self._last.append((frame, pyramid))
+        return pyramid
+
+
+def _snapped(part: slice) -> slice:
+    return slice(part.start - part.start % _SNAP, part.stop + -part.stop % _SNAP)
 
 
 def _boxes(labels: Array) -> Iterator[tuple[int, Region]]:
