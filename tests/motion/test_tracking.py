@@ -78,6 +78,11 @@ def test_bad_labels(labels, message):
         ep.track(ONE.frames, labels)
 
 
+def test_a_list_of_frames_is_not_a_video():
+    with pytest.raises(ep.InputError, match="stack the frames"):
+        ep.track(list(ONE.frames), ONE.labels[0])
+
+
 def test_limits():
     huge = da.zeros((2, 5000, 5000))
     with pytest.raises(ep.InputError, match="frames of up to"):

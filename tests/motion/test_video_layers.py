@@ -60,6 +60,11 @@ def test_nothing_moves(frames):
     assert "Nothing moves" in found.note
 
 
+def test_time_must_be_the_first_axis():
+    with pytest.raises(ep.InputError, match="first axis of a video is time"):
+        separate(discs(CROSSING, count=2).frames[None])
+
+
 def test_strokes_on_a_middle_frame_choose_one_of_two_movers():
     video = discs([(16, 18, 0, 8), (48, 80, 0, -8)], count=6)
     strokes = np.zeros_like(video.labels)

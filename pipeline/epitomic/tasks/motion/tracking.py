@@ -38,6 +38,11 @@ class TrackTask(Task):
     def fit(self, source: Source) -> Self:
         if source.marks is None:
             raise InputError("Tracking needs the first frame's objects; give them as labels.")
+        if not source.frames:
+            raise InputError(
+                f"Tracking needs a video, but the image of shape {source.array.shape} reads as one "
+                "frame; stack the frames along a first axis, or check how the axes are read."
+            )
         require_whole_frames(source, "Tracking")
         dtype = np.dtype(source.marks.dtype)
         name = {"b": "uint8", "f": "uint32"}.get(dtype.kind, dtype.name)

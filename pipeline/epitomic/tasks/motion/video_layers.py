@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
+from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array
 from epitomic.kernels.threads import parallel_map
 from epitomic.model.gaps import filled_from_nearest
@@ -55,6 +56,11 @@ class VideoLayersTask(Task):
         self._sketcher, self.outputs = sketcher, outputs
 
     def fit(self, source: Source) -> Self:
+        if source.frames[0] == 1:
+            raise InputError(
+                f"The first axis of a video is time, but in shape {source.array.shape} it has one "
+                "frame; leave that axis out, or apply a layer model to each plane."
+            )
         require_whole_frames(source, "Separating a video")
         run = int(np.clip(_RUN_PIXELS // prod(source.space), 1, _LONGEST_RUN))
         return self.but(reach=Reach.whole_frames(source, frames=(0, 0), run=run))
