@@ -89,7 +89,5 @@ def pressing(task, scene):
         return freeze, widget.bar.note.text() if widget.bar.note.is_error else ""
 
     yield press
-    viewer.window.remove_dock_widget(dock)
     viewer.layers.clear()
-    wait_while(bool)
-    viewer.screenshot(flash=False)  # napari crashes if it has not drawn since its last layer went
+    viewer.window.remove_dock_widget(dock)

@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+import napari
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
 
@@ -21,7 +22,7 @@ class Dock(QWidget):
         self._controls = QWidget()
         self._column = QVBoxLayout(self._controls)
         self._column.setContentsMargins(0, 0, 6, 0)  # clear of the scroll bar
-        self._column.addStretch()
+        self._column.addStretch(1)
         scroll = QScrollArea()
         scroll.setWidget(self._controls)
         scroll.setWidgetResizable(True)
@@ -34,11 +35,15 @@ class Dock(QWidget):
         self.setSizePolicy(scroll.sizePolicy())
         self.bar.started.connect(self._follow_run)
         self.bar.finished.connect(self._follow_run)
+        if isinstance(self.viewer, napari.Viewer):
+            self.viewer.layers.events.removing.connect(self._use_canvas)
 
     def add(self, *controls: QWidget, fills: bool = False) -> None:
         """A control that `fills` gets the height that is spare."""
         for control in controls:
             self._column.insertWidget(self._column.count() - 1, control, int(fills))
+        if fills:
+            self._column.setStretch(self._column.count() - 1, 0)
 
     def pin(self, control: QWidget) -> None:
         """Add something that is neither scrolled nor locked, above the run bar."""
@@ -54,6 +59,13 @@ class Dock(QWidget):
         elif event.type() == QEvent.Type.Show:
             self.bar.is_open = True
         return super().event(event)
+
+    def _use_canvas(self) -> None:
+        """napari frees a layer in whichever OpenGL context is current, and may crash in another.
+
+        It has no public way to its canvas, and Qt cannot tell one viewer's from another's.
+        """
+        self.viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _follow_run(self) -> None:
         self._controls.setEnabled(not self.bar.busy)

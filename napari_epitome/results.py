@@ -110,11 +110,6 @@ def raise_to_top(viewer: Any, layers: Iterable[Layer]) -> None:
 def _remove(viewer: Any, layers: Sequence[Layer]) -> None:
     if not layers:
         return
-    # napari frees a layer's buffers in whichever OpenGL context is current. If that is not the
-    # canvas's, and a new layer is the first to be drawn next, the driver crashes. napari has no
-    # public way to its canvas, and Qt's list of widgets cannot tell one viewer's from another's.
-    if isinstance(viewer, napari.Viewer):
-        viewer.window._qt_viewer.canvas.native.makeCurrent()
     selected = [layer for layer in viewer.layers.selection if layer not in layers]
     with viewer.layers.batched_update():  # or napari collects all garbage after each
         for layer in layers:

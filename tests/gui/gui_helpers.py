@@ -59,10 +59,3 @@ def show_model(qtbot, picker, epitome):
 
 def names(viewer):
     return [layer.name for layer in viewer.layers]
-
-
-def clear(qtbot, viewer):
-    """Let the canvas draw: napari crashes if a layer is added straight after the last one goes."""
-    viewer.layers.clear()
-    qtbot.wait(50)
-    viewer.screenshot(flash=False)

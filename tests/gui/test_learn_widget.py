@@ -3,7 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from gui_helpers import answer, clear, finish, names, open_model, press, show_model, texture
+from gui_helpers import answer, finish, names, open_model, press, show_model, texture
 from napari.components import ViewerModel
 from napari.layers import Image, Labels
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget
@@ -93,7 +93,7 @@ def test_running_again_continuing_and_applying_update_the_layers(qtbot, viewer, 
     answer(learner.models.save_button, None)
     answer(learner.models.save_button, tmp_path / "saved")
     assert [path.name for path in tmp_path.iterdir()] == ["saved.epitome"]
-    clear(qtbot, viewer)
+    viewer.layers.clear()
     viewer.add_image(photo[::-1], name="b", rgb=True)
     open_model(qtbot, learner.models, tmp_path / "saved.epitome")
     opened = press(qtbot, learner, learner.apply_button)
@@ -251,7 +251,7 @@ def test_the_whole_result_is_written_with_the_layers_scale_and_units(
         if (tmp_path / "cut.zarr").exists():
             raise InterruptedError
 
-    blocks = read_layers([Image(np.tile(stack[:1], (1, 1, 1, 800)))], "TCYX")  # one is never cut
+    blocks = read_layers([Image(np.tile(stack, (1, 1, 1, 500)))], "TCYX")  # one is never cut
     with pytest.raises(InterruptedError), ep.watching(stop_once_begun):
         WholeResult("match", epitome, {}, *blocks).write(tmp_path / "cut.zarr")
     assert not (tmp_path / "cut.zarr").exists()
@@ -302,7 +302,7 @@ def test_cancelling_deleting_and_closing_are_harmless(qtbot, viewer, learner):
     assert finish(qtbot, learner) == "Stopped, because a was deleted."
     viewer.cursor.position = (9, 9)
 
-    clear(qtbot, viewer)
+    viewer.layers.clear()
     viewer.add_image(texture(64, 64), name="b")
     start_endless_run()
     viewer.window.remove_dock_widget(learner)

@@ -68,7 +68,8 @@ class MatchTask(Task):
 
 def log_likelihood(matcher: ExactMatcher, block: Block, found: ExactPass | Matches) -> Array:
     """Return each patch's, in the image's units."""
-    return np.asarray(matcher.log_evidence(block, found) + block.log_base(matcher.atlas.patch))[0]
+    total = matcher.log_evidence(block, found) + block.log_base(matcher.atlas.patch)
+    return np.asarray(total[0])
 
 
 def match(
