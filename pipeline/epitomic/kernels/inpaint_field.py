@@ -1,4 +1,4 @@
-"""The product of a vector with a sum of patches' precision matrices."""
+"""The steps of conjugate gradients on the unknown pixels of a Gaussian field."""
 
 from epitomic.kernels.arrays import LANES, Array
 from epitomic.kernels.jit import kernel
@@ -35,3 +35,14 @@ def add_products(
         for i in range(len(offsets)):
             index = start + at(offsets, i)
             put(sums, index, at(sums, index) + at(product, i))
+
+
+@kernel
+def add_averages(base: Array, neighbours: Array, values: Array, out: Array) -> None:
+    """Set `out` to `base` plus the average of the `values` at each row of `neighbours`."""
+    count, sides = neighbours.shape
+    for pixel in range(count):
+        total = 0.0
+        for side in range(sides):
+            total += at(values, at(neighbours, pixel * sides + side))
+        put(out, pixel, at(base, pixel) + total / sides)

@@ -4,6 +4,9 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from epitomic.kernels.arrays import Array
+from epitomic.model.resampling import enlarged, shrunk
+
+HALF = (2, 2, 2)
 
 
 def filled_from_nearest(values: Array, missing: Array | None = None) -> Array:
@@ -19,3 +22,12 @@ def filled_from_nearest(values: Array, missing: Array | None = None) -> Array:
         return np.zeros_like(values)
     nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
     return np.asarray(values[tuple(nearest)])
+
+
+def smoothly_filled(values: Array) -> Array:
+    """Fill each NaN of a (z, y, x, channel) block from the first coarser level that covers it."""
+    missing = np.isnan(values)
+    if missing.all() or not missing.any():
+        return np.nan_to_num(values)
+    coarser = smoothly_filled(shrunk(values, HALF))
+    return np.where(missing, enlarged(coarser, HALF, values.shape), values)

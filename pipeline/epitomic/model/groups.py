@@ -12,17 +12,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from epitomic.kernels.arrays import Array, Triple
 from epitomic.model.epitome import Epitome
-from epitomic.progress import report
 
-_PRIOR_PATCHES = 40  # how many patches the shared covariance counts as, in each group's
+_PRIOR_PATCHES = 15  # how many patches the shared covariance counts as, in each group's
 _FLOOR = 2e-4  # the least variance in any direction, as a share of the image's
+_EARLY_ROUNDS = (4, 2)  # in which one patch in so many may change its group
 _AT_ONCE = 256  # patches whose products stay in the cache
 
 
-def patches_at(planes: Array, patch: Triple, firsts: Array) -> Array:
-    """Return (plane, patch, pixel): the patches with (patch, 3) first corners."""
-    windows = sliding_window_view(planes, patch, (1, 2, 3))
-    return np.stack([each[*firsts.T].reshape(len(firsts), prod(patch)) for each in windows])
+def patches_at(plane: Array, patch: Triple, firsts: Array) -> Array:
+    """Return (patch, pixel) from a (z, y, x) plane, given (patch, 3) first corners."""
+    return sliding_window_view(plane, patch)[*firsts.T].reshape(len(firsts), prod(patch))
 
 
 def centred(patches: Array) -> Array:
@@ -44,9 +43,11 @@ def covariances_of(scatters: Array, counts: Array, shared: Array) -> Array:
     counts, floor = counts[..., None, None], _FLOOR * np.eye(scatters.shape[-1])
     shared = shared + floor
     power = (np.linalg.trace(scatters) / np.linalg.trace(shared))[..., None, None]
-    prior = _PRIOR_PATCHES * (power + 1) / (counts + 1) * shared
-    symmetric = (scatters + scatters[..., ::-1, ::-1]) / 2  # as any stationary texture's is
-    return np.asarray((symmetric + prior) / (counts + _PRIOR_PATCHES) + floor)
+    sums = 2 * _PRIOR_PATCHES * (power + 1) / (counts + 1) * shared
+    sums += scatters
+    sums += scatters[..., ::-1, ::-1]  # a half turn changes no stationary texture's covariance
+    sums /= 2 * (counts + _PRIOR_PATCHES)
+    return np.add(sums, floor, out=sums)
 
 
 def precisions_of(covariances: Array) -> Array:
@@ -64,20 +65,20 @@ def members(labels: Array) -> list[Array]:
 
 @dataclass(frozen=True)
 class Groups:
-    """A mixture of Gaussians over centred patches, in which planes are independent."""
+    """A mixture of Gaussians over centred patches. The first plane decides a patch's group."""
 
     shared: Array  # (plane, pixel, pixel): the covariance of all patches
     precisions: Array  # (plane, group, pixel, pixel)
     log_weights: Array  # with each Gaussian's normaliser
 
     @classmethod
-    def of(cls, patches: Array, labels: Array, rounds: int) -> "Groups":
-        """Fit (plane, patch, pixel) patches, and let them change groups for some rounds."""
-        groups = cls._fit(patches, labels)
-        for done in range(rounds):
-            report("Grouping", done / rounds)
-            groups = cls._fit(patches, groups.scores(patches).argmax(1))
-        return groups
+    def of(cls, patches: Array, labels: Array) -> "Groups":
+        """Fit (plane, patch, pixel) patches, and let ever more of them change groups."""
+        groups = cls._fit(patches[:1], labels)
+        for by in _EARLY_ROUNDS:
+            some = patches[:1, ::by]
+            groups = cls._fit(some, groups.scores(some[0]).argmax(1))
+        return cls._fit(patches, groups.scores(patches[0]).argmax(1))
 
     @classmethod
     def _fit(cls, patches: Array, labels: Array) -> "Groups":
@@ -86,17 +87,15 @@ class Groups:
         scatters = np.array([[(x := plane[each]).T @ x for each in own] for plane in patches])
         shared = scatters.sum(1) / len(labels)
         covariances = covariances_of(scatters, counts, shared[:, None])
-        log_weights = np.log(counts) - np.linalg.slogdet(covariances)[1].sum(0) / 2
+        log_weights = np.log(counts) - np.linalg.slogdet(covariances[0])[1] / 2
         shared = covariances_of(scatters.sum(1), counts.sum(), shared)
         return cls(shared, precisions_of(covariances), log_weights)
 
     def scores(self, patches: Array) -> Array:
-        """Return (patch, group) log-probabilities, up to a constant."""
-        energies = np.zeros((patches.shape[1], len(self.log_weights)), np.float32)
-        for plane, precisions in zip(patches, self.precisions, strict=True):
-            side_by_side = np.concatenate(list(precisions), axis=1)
-            for start in range(0, len(plane), _AT_ONCE):
-                some = plane[start : start + _AT_ONCE]
-                products = (some @ side_by_side).reshape(len(some), len(precisions), -1)
-                energies[start : start + _AT_ONCE] += (products @ some[..., None])[..., 0]
-        return np.asarray(self.log_weights.astype(np.float32) - energies / 2)
+        """Return (patch, group) log-probabilities of the first plane, up to a constant."""
+        side_by_side = np.hstack(list(self.precisions[0]))
+        energies = [
+            np.vecdot((some @ side_by_side).reshape(len(some), -1, some.shape[1]), some[:, None])
+            for some in np.split(patches, range(_AT_ONCE, len(patches), _AT_ONCE))
+        ]
+        return np.asarray(self.log_weights.astype(np.float32) - np.concatenate(energies) / 2)

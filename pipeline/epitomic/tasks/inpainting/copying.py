@@ -7,22 +7,25 @@ import numpy as np
 from epitomic.kernels.arrays import Array, window_sums
 from epitomic.kernels.transfer import Reader
 from epitomic.model.epitome import Epitome
+from epitomic.model.gaps import smoothly_filled
 from epitomic.model.matcher import THOROUGH, Matcher
 from epitomic.tasks.inpainting.epitomes import finest_matcher, match_sparsely
-from epitomic.tasks.inpainting.pyramid import smoothly_filled
 
 _SHARES = (0.7, 0.7, 0.55, 0.3, 0.05)  # of a patch that must be known for it to vote, by pass
 _SHARPNESS = 0.1  # of the posterior, since a patch's pixels are not really independent
 
 
-def guessed(values: Array, epitome: Epitome) -> Array:
-    """Return a (z, y, x, channel) block without gaps; what no patch reaches is filled smoothly."""
+def guessed(values: Array, epitome: Epitome, wanted: Array | bool = True) -> Array:
+    """Return a (z, y, x, channel) block without gaps; what no patch reaches is filled smoothly.
+
+    Patches stop once they have reached the gaps that are `wanted`.
+    """
     matcher, mean = finest_matcher(epitome), epitome.as_volumes()[0]
     centre, spread = mean.mean((0, 1, 2)), np.ptp(mean) or 1.0  # votes are float32
     maps = [(mean - centre) / spread, np.ones_like(mean[..., :1])]
     reader = Reader(matcher.atlas, [np.concatenate(maps, axis=3)])
     for share in _SHARES:
-        if (missing := np.isnan(values)).any():
+        if (missing := np.isnan(values)).any(where=wanted):
             votes = _votes(matcher, reader, values, share) * spread + centre
             if epitome.brightness_invariant:
                 votes += smoothly_filled(values - votes)

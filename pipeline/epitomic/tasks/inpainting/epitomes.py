@@ -11,10 +11,10 @@ from epitomic.kernels.sweep import Effort
 from epitomic.model.axes import Axes, Shape
 from epitomic.model.crops import count_known
 from epitomic.model.epitome import Epitome
+from epitomic.model.gaps import smoothly_filled
 from epitomic.model.learn import learn
 from epitomic.model.matcher import QUICK, Matcher, matcher_of
 from epitomic.model.source import Source
-from epitomic.tasks.inpainting.pyramid import smoothly_filled
 
 _PIXELS_PER_POSITION = 8
 _MOST_POSITIONS = 64**2

@@ -5,69 +5,92 @@ is a Gaussian field, whose mode is found by conjugate gradients.
 """
 
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
 from epitomic.kernels.arrays import Array, Triple, flat, scratch, window_sums
-from epitomic.kernels.inpaint_field import SIDE, add_products
+from epitomic.kernels.inpaint_field import SIDE, add_averages, add_products
 from epitomic.model.groups import Groups, centred, patches_at, precisions_of
 from epitomic.tasks.inpainting.neighbourhoods import Neighbourhoods
 
-Expert = tuple[Array, Array]  # precision matrices, and which of them each patch has
-
-_STEPS = 10  # of conjugate gradients, each time that the Gaussians are chosen
+# By the number of axes: patches are used where their corner times these steps is a multiple of
+# this count. Neighbouring patches say much the same, and a slanted lattice leaves no grid.
+_LATTICE = (((1, 1, 1), 1), ((1, 1, 1), 3), ((1, 2, 1), 5), ((1, 1, 1), 3))
+_STEPS = 12  # of conjugate gradients, each time that the Gaussians are chosen
 _TOLERANCE = 0.02
-_SPREADINGS = 12  # an even number keeps the preconditioner positive
+_SPREADINGS = 13  # an odd number keeps the preconditioner positive
+_REGROUPINGS = 2
 _DOUBT = 0.7  # of a guessed pixel's evidence is discounted: it is smoother than the truth
 _TINY = 1e-9
 
 
+class _Gaussians(NamedTuple):
+    """One for each patch, in order of their matrices, so that each stays in the cache."""
+
+    precisions: Array  # flat
+    chosen: Array
+    starts: Array
+    diagonal: Array  # of their sum, at the unknown pixels
+
+
 class Field:
-    """The patches that cover the unknown pixels of a (z, y, x) block."""
+    """Patches that cover the unknown pixels of a (z, y, x) block."""
 
     def __init__(self, unknown: Array, patch: Triple) -> None:
         self._patch, self._unknown = patch, np.flatnonzero(unknown)
         known = 1 - window_sums(unknown.astype(np.float32), patch) / prod(patch)
-        self._firsts = np.argwhere(known < 1)
-        self._hidden = patches_at(unknown[None], patch, self._firsts)[0].astype(np.float32)
+        self._firsts = _on_lattice(known < 1)
+        self._hidden = patches_at(unknown, patch, self._firsts).astype(np.float32)
         self._starts = np.asarray(np.ravel_multi_index(tuple(self._firsts.T), unknown.shape))
         self._offsets = np.ravel_multi_index(tuple(np.indices(patch)), unknown.shape).ravel()
         self._around = Neighbourhoods(known, patch, self._firsts)
-        self._averaging = _averaging(unknown)
+        self._neighbours = _neighbours(unknown)
 
     def solve(self, planes: Array, groups: Groups) -> None:
         """Move the unknown pixels of (plane, z, y, x) guesses to the mode.
 
-        The strongest plane is solved first and twice, since it decides the groups.
+        The strongest plane decides the groups, so it is solved first and most often.
         """
-        local, alike = [], np.zeros(len(self._starts), int)
-        for plane, shared in zip(planes, groups.shared, strict=True):
-            self._relax(plane, [(precisions_of(shared[None]), alike)])
-            local.append((self._around.precisions(plane, shared), self._around.cells))
-        self._relax(planes[0], local[:1])
-        self._relax(planes[0], [local[0], (groups.precisions[0], self._labels(planes, groups))])
-        labels = self._labels(planes, groups)
-        for plane, nearby, grouped in zip(planes, local, groups.precisions, strict=True):
-            self._relax(plane, [nearby, (grouped, labels)])
+        strongest = planes[0]
+        nearby = self._begin(strongest, groups.shared[0])
+        self._relax(strongest, nearby)
+        for _ in range(_REGROUPINGS):
+            labels = self._labels(strongest, groups)
+            self._relax(strongest, nearby, self._gaussians(groups.precisions[0], labels))
+        for plane, shared, grouped in zip(
+            planes[1:], groups.shared[1:], groups.precisions[1:], strict=True
+        ):
+            self._relax(plane, self._begin(plane, shared), self._gaussians(grouped, labels))
 
-    def _labels(self, planes: Array, groups: Groups) -> Array:
-        scores = groups.scores(centred(patches_at(planes, self._patch, self._firsts)))
-        evidence = np.log(np.einsum("pgii->pig", groups.precisions) + _TINY).sum(0) / 2
+    def _begin(self, plane: Array, shared: Array) -> _Gaussians:
+        """Solve a plane under one covariance for all, and return those that it then has nearby."""
+        self._relax(plane, self._gaussians(precisions_of(shared[None]), 0 * self._starts))
+        return self._gaussians(self._around.precisions(plane, shared), self._around.cells)
+
+    def _labels(self, plane: Array, groups: Groups) -> Array:
+        scores = groups.scores(centred(patches_at(plane, self._patch, self._firsts)))
+        evidence = np.log(np.einsum("gii->ig", groups.precisions[0]) + _TINY) / 2
         return np.asarray((scores - _DOUBT * self._hidden @ evidence).argmax(1))
 
-    def _relax(self, plane: Array, experts: list[Expert]) -> None:
+    def _gaussians(self, precisions: Array, chosen: Array) -> _Gaussians:
         if self._patch[0] > 1:
-            experts = [(_end_slices(each, self._patch), chosen) for each, chosen in experts]
-        terms = [self._term(*expert) for expert in experts]
-        scales = (sum(self._diagonal(plane, *expert) for expert in experts) + _TINY) ** -0.5
+            precisions = _end_slices(precisions, self._patch)
+        pixels, entries = self._starts[:, None] + self._offsets, np.einsum("kii->ki", precisions)
+        diagonal = np.bincount(pixels.ravel(), entries[chosen].ravel())[self._unknown]
+        order, spare = chosen.argsort(kind="stable"), (0, SIDE - len(self._offsets))
+        matrices = flat(np.pad(precisions, [(0, 0), spare, spare]))
+        return _Gaussians(matrices, chosen[order], self._starts[order], diagonal.astype(np.float32))
+
+    def _relax(self, plane: Array, *factors: _Gaussians) -> None:
+        scales = (sum(each.diagonal for each in factors) + _TINY) ** -0.5
         change, product = np.zeros(plane.size, np.float32), scratch(SIDE)
 
         def gradient(values: Array) -> Array:
             sums = np.zeros(plane.size, np.float32)
-            for term in terms:
-                add_products(*term, self._offsets, values, sums, product)
+            for precisions, chosen, starts, _ in factors:
+                add_products(precisions, chosen, starts, self._offsets, values, sums, product)
             return sums[self._unknown]
 
         def response(step: Array) -> Array:
@@ -80,23 +103,21 @@ class Field:
         step, _ = cg(system, -gradient(plane.ravel()), rtol=_TOLERANCE, maxiter=_STEPS, M=rough)
         plane.flat[self._unknown] += step
 
-    def _term(self, matrices: Array, chosen: Array) -> tuple[Array, Array, Array]:
-        order = chosen.argsort(kind="stable")  # so that a matrix stays in the cache
-        spare = (0, SIDE - len(self._offsets))
-        return flat(np.pad(matrices, [(0, 0), spare, spare])), chosen[order], self._starts[order]
-
-    def _diagonal(self, plane: Array, matrices: Array, chosen: Array) -> Array:
-        diagonal = np.zeros(plane.size, np.float32)
-        for offset, entries in zip(self._offsets, np.einsum("kii->ik", matrices), strict=True):
-            diagonal[self._starts + offset] += entries[chosen]
-        return diagonal[self._unknown]
-
     def _spread(self, residual: Array) -> Array:
         """Roughly invert the Laplacian, which the precision of most images resembles."""
-        spread = residual
+        spread, spare = np.zeros((2, len(residual) + 1), np.float32)
         for _ in range(_SPREADINGS):
-            spread = residual + self._averaging @ spread
-        return spread
+            add_averages(residual, self._neighbours, spread, spare)
+            spread, spare = spare, spread
+        return spread[:-1]
+
+
+def _on_lattice(wanted: Array) -> Array:
+    """Return an even part of some first corners, and all at the rim, where few patches overlap."""
+    firsts, long = np.argwhere(wanted), np.greater(wanted.shape, 1)
+    steps, count = _LATTICE[long.sum()]
+    at_rim = (firsts == 0) | (firsts == np.subtract(wanted.shape, 1))
+    return np.asarray(firsts[(firsts @ steps % count == 0) | at_rim[:, long].any(1)])
 
 
 def _end_slices(precisions: Array, patch: Triple) -> Array:
@@ -111,12 +132,9 @@ def _end_slices(precisions: Array, patch: Triple) -> Array:
     return total
 
 
-def _averaging(unknown: Array) -> csr_array:
-    """Return the matrix that averages each unknown pixel's neighbours, with known ones as zero."""
-    numbers = np.where(unknown, np.cumsum(unknown).reshape(unknown.shape) - 1, -1)
-    lines = [numbers.swapaxes(0, axis) for axis in range(3) if unknown.shape[axis] > 1]
-    pairs = np.concatenate([np.stack([each[1:], each[:-1]]).reshape(2, -1) for each in lines], 1)
-    pairs = pairs[:, pairs.min(0) >= 0]
-    shares = np.full(pairs.shape[1], 0.5 / len(lines), np.float32)
-    forwards = csr_array((shares, pairs), shape=(np.count_nonzero(unknown),) * 2)
-    return forwards + forwards.T
+def _neighbours(unknown: Array) -> Array:
+    """Return (unknown pixel, side): the numbers of those beside it, or one past the last."""
+    places, steps = np.argwhere(unknown) + 1, np.eye(3, dtype=int)[np.greater(unknown.shape, 1)]
+    numbers = np.full(np.add(unknown.shape, 2), len(places))
+    numbers[*places.T] = np.arange(len(places))
+    return np.stack([numbers[*(places + step).T] for step in (*steps, *-steps)], 1)

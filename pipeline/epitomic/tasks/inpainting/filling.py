@@ -34,12 +34,10 @@ class Filler:
         if wide_parts(np.isnan(values[..., 0])).any():
             self._fill_wide(values, frame, area)
         cells = [cell for cell in area.cut(_CELL[self._ndim]) if _has_gaps(values, cell, area)]
-        result, predict = values.copy(), partial(self._narrow, values, area)
-        for done, (cell, filled) in enumerate(
-            zip(cells, parallel_map(predict, cells), strict=True)
-        ):
+        result, fills = values.copy(), parallel_map(partial(self._narrow, values, area), cells)
+        for done, (cell, filled) in enumerate(zip(cells, fills, strict=True), 1):
             result[cell.within(area)] = filled
-            report("Filling in", (done + 1) / len(cells))
+            report("Filling in", done / len(cells))
         return result
 
     @property
@@ -68,7 +66,8 @@ class Filler:
             raise InputError(_nothing_near(frame))
         epitome = self.predictor.epitome
         if np.isnan(values[~wide]).any():  # scratches need not spoil patches for copying
-            values = np.where(wide[..., None], np.nan, guessed(values, epitome))
+            rest = ~wide[..., None]
+            values = np.where(rest, guessed(values, epitome, rest), np.nan)
         return _in_range(textured(values, self.predictor.patch, epitome), values)
 
     def _narrow(self, values: Array, area: Box, cell: Box) -> Array:

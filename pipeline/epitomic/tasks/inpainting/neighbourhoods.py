@@ -6,18 +6,20 @@ from scipy.spatial import KDTree
 from epitomic.kernels.arrays import Array, Triple
 from epitomic.model.groups import centred, covariances_of, patches_at, precisions_of
 
-_DEVIATION = (1.0, 4.0, 1.2, 0.8)  # of a neighbourhood in cells, by the number of axes
+_CELL = (1, 1.5, 1.5)  # patches along (z, y, x)
+_DEVIATION = (1.0, 2.7, 0.7, 0.65)  # of a neighbourhood in cells, by the number of axes
 _CUT_OFF = 2.5  # deviations
 _WARINESS = 4  # a patch counts as the share of it that is known, to this power
 
 
 class Neighbourhoods:
-    """Cuts the patches' first corners into cells of a patch's size, which share a covariance."""
+    """Cuts the patches' first corners into cells, each of which has one covariance."""
 
     def __init__(self, known: Array, patch: Triple, firsts: Array) -> None:
         """`known` is that share of every patch; `cells` says in which each of `firsts` lies."""
-        grid, self._patch = -(-np.array(known.shape) // patch), patch
-        numbers = np.ravel_multi_index(tuple((firsts // patch).T), grid)
+        self._patch, cell = patch, np.multiply(patch, _CELL).astype(int)
+        grid = -(-np.array(known.shape) // cell)
+        numbers = np.ravel_multi_index(tuple((firsts // cell).T), grid)
         used, self.cells = np.unique(numbers, return_inverse=True)
         places = np.argwhere(np.ones(grid))
         deviation = _DEVIATION[sum(side > 1 for side in patch)]
@@ -27,14 +29,15 @@ class Neighbourhoods:
         apart.data = np.exp(-((apart.data / deviation) ** 2) / 2)
         needed = np.unique(apart.col)
         self._nearness = apart.tocsr()[:, needed].astype(np.float32)
-        members = places[needed, None] * patch + np.argwhere(np.ones(patch))
+        # Every other patch stands for two.
+        members = places[needed, None] * cell + np.argwhere(np.indices(cell).sum(0) % 2 == 0)
         self._members = np.minimum(members, np.subtract(known.shape, 1)).reshape(-1, 3)
         inside = (members < known.shape).all(2)
-        self._weights = known[*self._members.T].reshape(inside.shape) ** _WARINESS * inside
+        self._weights = 2 * known[*self._members.T].reshape(inside.shape) ** _WARINESS * inside
 
     def precisions(self, plane: Array, shared: Array) -> Array:
         """Return a matrix for each cell, given the covariance of all of a plane's patches."""
-        patches = centred(patches_at(plane[None], self._patch, self._members))
+        patches = centred(patches_at(plane, self._patch, self._members))
         patches = patches.reshape(*self._weights.shape, -1) * np.sqrt(self._weights[..., None])
         scatters = self._nearness @ (patches.mT @ patches).reshape(len(patches), -1)
         counts = self._nearness @ self._weights.sum(1)

@@ -10,20 +10,19 @@ from epitomic.kernels.arrays import Array, Triple, triple, window_sums
 from epitomic.model.axes import Shape
 from epitomic.model.crops import Palette, draw_crops
 from epitomic.model.epitome import Epitome
+from epitomic.model.gaps import smoothly_filled
 from epitomic.model.groups import Groups, centred, patches_at, regions_of
 from epitomic.model.source import Source
 from epitomic.tasks.inpainting.copying import guessed
 from epitomic.tasks.inpainting.epitomes import landings, learn_across_gaps
 from epitomic.tasks.inpainting.field import Field
-from epitomic.tasks.inpainting.pyramid import smoothly_filled
 
 _PATCH = {1: (16,), 2: (8, 8), 3: (4, 4, 4)}  # of 64 pixels at most
 _EPITOME_PATCH = {1: (24,), 2: (12, 12), 3: (4, 8, 8)}  # wider, to see across a scratch
 _SAMPLE = 2**20  # pixels
-_PATCHES = 2**15
+_PATCHES = (2**14, 2**15)  # to learn the groups from: in an image, and in a volume
 _FEWEST_PATCHES = 2**12  # with fewer whole ones, those with gaps are used too
 _GROUPS = 16
-_ROUNDS = 3  # of regrouping
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,11 @@ class Predictor:
         palette, size = Palette.of(crops), triple(patch)
         patches, mappings = [], []
         for crop, firsts in zip(crops, _best_known(crops, size), strict=True):
-            found = patches_at(palette.planes(crop), size, firsts)
-            if np.isnan(found).any():
-                found = patches_at(palette.planes(fill(crop)), size, firsts)
-            patches.append(centred(found))
+            whole = fill(crop) if np.isnan(patches_at(crop[..., 0], size, firsts)).any() else crop
+            patches.append([centred(patches_at(p, size, firsts)) for p in palette.planes(whole)])
             mappings.append(landings(epitome, crop, size, firsts)[:, 0])
         regions = regions_of(epitome, np.concatenate(mappings), _GROUPS)
-        return cls(patch, epitome, palette, Groups.of(np.concatenate(patches, 1), regions, _ROUNDS))
+        return cls(patch, epitome, palette, Groups.of(np.concatenate(patches, 1), regions))
 
     def predicted(self, values: Array) -> Array:
         """Return a (z, y, x, channel) block with the most probable value in each gap."""
@@ -77,5 +74,5 @@ def _best_known(crops: Sequence[Array], patch: Triple) -> list[Array]:
     gaps = [window_sums(np.isnan(crop[..., 0]).astype(np.uint8), patch) for crop in crops]
     rng, counts = np.random.default_rng(0), np.bincount(np.concatenate(gaps, None)).cumsum()
     most = counts.searchsorted(min(_FEWEST_PATCHES, counts[-1] // 8 + 1))
-    share = _PATCHES / counts[most]
+    share = _PATCHES[patch[0] > 1] / counts[most]
     return [np.argwhere((own <= most) & (rng.random(own.shape) < share)) for own in gaps]

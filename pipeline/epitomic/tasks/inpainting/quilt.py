@@ -1,10 +1,13 @@
 """A hole covered by overlapping copies of known patches, which an epitome helps to find."""
 
+from functools import partial
 from math import prod
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from epitomic.kernels.arrays import Array, Triple, triple, window_sums
+from epitomic.kernels.threads import parallel_map, split
 from epitomic.model.epitome import Epitome
 from epitomic.model.groups import patches_at
 from epitomic.tasks.inpainting.epitomes import finest_matcher, landings
@@ -15,8 +18,8 @@ _JITTERS = (1, 6)  # pixels by which a source is moved at random
 _ANYWHERE = 4  # sources that are tried at random
 _REPEATING = 1.0  # what each earlier copy of a source adds to its charge, if there are enough
 _INDEXED = 2**14  # patches
-_TURNS = 8
-_AT_ONCE = 2**11  # pieces
+_TURNS = 16
+_AT_ONCE = 64  # pieces whose sources stay in the cache
 
 
 class Quilt:
@@ -26,7 +29,7 @@ class Quilt:
         """Some patch of the (z, y, x, channel) values must be whole."""
         self._values, self._patch, self._epitome = values, patch, epitome
         self._low, self._range = np.nanmin(values), np.ptp(values[~np.isnan(values)]) or 1.0
-        self._planes, self._rng = self._as_planes(values), np.random.default_rng(0)
+        self._known, self._rng = self._standard(values), np.random.default_rng(0)
         self._whole = ~window_sums(np.isnan(values[..., 0]), patch)
         self._stride = triple(tuple(max(1, side // 2) for side in patch))
         self._last = np.subtract(self._whole.shape, 1)
@@ -57,15 +60,14 @@ class Quilt:
     def improve(self, guess: Array) -> None:
         """Give each piece its best source, in turns, so that later ones avoid repeating others."""
         sources, charges = self._proposals(guess)
-        planes, chosen = self._as_planes(guess), np.empty_like(self._firsts)
-        copies = np.zeros(self._used.shape)  # of each part of the block so far
+        misfits_of = partial(self._misfits, self._standard(guess), sources)
+        parts = split(len(self._firsts), -(-len(self._firsts) // _AT_ONCE))
+        misfits = np.hstack(list(parallel_map(misfits_of, parts))) * charges[:, None]
+        chosen, copies = np.empty_like(self._firsts), np.zeros(self._used.shape)  # of each place
         repeating = _REPEATING * min(1, np.mean(self._whole) / np.mean(self._used))
-        turns = max(_TURNS, len(chosen) // _AT_ONCE)
-        for some in np.array_split(self._rng.permutation(len(chosen)), turns):
-            wanted, own = patches_at(planes, self._patch, self._firsts[some]), sources[:, some]
-            misfits = np.array([self._misfit(each, wanted) for each in own]) * charges[:, None]
-            misfits *= 1 + repeating * copies[*np.moveaxis(own // self._stride, 2, 0)]
-            chosen[some] = own[misfits.argmin(0), np.arange(len(some))]
+        for some in np.array_split(self._rng.permutation(len(chosen)), _TURNS):
+            earlier = copies[*np.moveaxis(sources[:, some] // self._stride, 2, 0)]
+            chosen[some] = sources[(misfits[:, some] * (1 + repeating * earlier)).argmin(0), some]
             np.add.at(copies, tuple((chosen[some] // self._stride).T), 1)
         self._shifts[self._used] = chosen - self._firsts
 
@@ -80,11 +82,13 @@ class Quilt:
         charges = np.array([_FOLLOWING] * len(following) + [1] * len(others))
         return np.array(following + others).clip(0, self._last), charges
 
-    def _misfit(self, sources: Array, wanted: Array) -> Array:
-        errors = patches_at(self._planes, self._patch, sources) - wanted
-        brightness = (errors.sum(2) ** 2).sum(0) / prod(self._patch)
-        misfit = np.einsum("cpi,cpi->p", errors, errors) - (1 - _BRIGHTNESS) * brightness
-        return np.where(self._whole[*sources.T], misfit, np.inf)
+    def _misfits(self, guess: Array, sources: Array, part: slice) -> Array:
+        """Return (proposal, piece): how unlike the guess the sources of some pieces are."""
+        errors = self._pieces(self._known, sources[:, part])
+        errors -= self._pieces(guess, self._firsts[part])
+        brightness = (_means(errors) ** 2).sum((2, 3)) * prod(self._patch)
+        misfits = np.einsum("spic,spic->sp", errors, errors) - (1 - _BRIGHTNESS) * brightness
+        return np.where(self._whole[*np.moveaxis(sources[:, part], 2, 0)], misfits, np.inf)
 
     def laid(self, guess: Array, crispness: float) -> Array:
         """Return the block with the pieces blended into its hole, in the broad shades of a guess.
@@ -93,22 +97,30 @@ class Quilt:
         """
         sources = self._firsts + self._shifts[self._used]
         usable = self._whole[*sources.T]  # an inherited one may not be
-        firsts, sources = self._firsts[usable], sources[usable]
-        copies = patches_at(self._planes, self._patch, sources)
-        shades = (patches_at(self._as_planes(guess), self._patch, firsts) - copies).mean(
-            2, keepdims=True
-        )
-        copies = np.moveaxis(copies + shades, (2, 0), (0, 2))
-        sums, weights = np.zeros(guess.shape), np.zeros((*guess.shape[:3], 1))
+        firsts, copies = self._firsts[usable], self._pieces(self._known, sources[usable])
+        copies += _means(self._pieces(self._standard(guess), firsts) - copies)
         window = np.einsum("z,y,x->zyx", *(np.hanning(side + 2)[1:-1] for side in self._patch))
-        for (offset, weight), pixels in zip(np.ndenumerate(window**crispness), copies, strict=True):
-            here = tuple((firsts + offset).T)
-            sums[here] += weight * pixels
-            weights[here] += weight
-        laid = sums / np.where(weights > 0, weights, 1) * self._range + self._low
+        places = np.arange(guess[..., 0].size).reshape(guess.shape[:3])
+        pixels = patches_at(places, self._patch, firsts).ravel()
+        sums = [
+            np.bincount(pixels, (each * window.ravel() ** crispness).ravel(), places.size)
+            for each in (np.ones(copies.shape[:2]), *np.moveaxis(copies, 2, 0))
+        ]
+        weights, laid = np.split(np.stack(sums, 1).reshape(*places.shape, -1), [1], axis=3)
+        laid = laid / np.where(weights > 0, weights, 1) * self._range + self._low
         return np.where(np.isnan(self._values) & (weights > 0), laid, guess)
 
-    def _as_planes(self, values: Array) -> Array:
-        """Return (channel, z, y, x) in units that float32 can square."""
-        standard = np.nan_to_num(values - self._low) / self._range
-        return np.ascontiguousarray(np.moveaxis(standard, 3, 0), np.float32)
+    def _pieces(self, values: Array, firsts: Array) -> Array:
+        """Return (..., pixel, channel), given (..., 3) first corners."""
+        windows = sliding_window_view(values, (*self._patch, values.shape[3]))
+        shape = (*firsts.shape[:-1], prod(self._patch), values.shape[3])
+        return windows[*np.moveaxis(firsts, -1, 0), 0].reshape(shape)
+
+    def _standard(self, values: Array) -> Array:
+        """Return values in units that float32 can square."""
+        return np.asarray(np.nan_to_num(values - self._low) / self._range, np.float32, order="C")
+
+
+def _means(pieces: Array) -> Array:
+    """Average over the pixels by a product, which is far quicker than `mean` across channels."""
+    return np.full((1, pieces.shape[-2]), 1 / pieces.shape[-2], np.float32) @ pieces

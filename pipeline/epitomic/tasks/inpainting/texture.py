@@ -9,12 +9,12 @@ from scipy import ndimage
 from epitomic.kernels.arrays import Array, triple, window_sums
 from epitomic.model.axes import Shape
 from epitomic.model.epitome import Epitome
+from epitomic.model.gaps import HALF, smoothly_filled
 from epitomic.model.resampling import enlarged, shrunk
 from epitomic.progress import report
 from epitomic.tasks.inpainting.copying import guessed
 from epitomic.tasks.inpainting.epitomes import learn_quickly
 from epitomic.tasks.inpainting.predictor import Predictor
-from epitomic.tasks.inpainting.pyramid import HALF, smoothly_filled
 from epitomic.tasks.inpainting.quilt import Quilt
 
 _SHALLOW = 6  # pixels from the rim, which the epitome's own pixels reach before they drift
