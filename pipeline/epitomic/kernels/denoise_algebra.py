@@ -4,27 +4,12 @@ A group of patches needs several products and an inverse in a few microseconds, 
 a call of BLAS costs.
 """
 
-import numpy as np
-
-from epitomic.kernels.arrays import LANES, Array, flat, scratch, shaped
-from epitomic.kernels.jit import kernel, step
+from epitomic.kernels.arrays import LANES, Array
+from epitomic.kernels.jit import step
 from epitomic.kernels.simd import at, fma, load, put, splat, store
 
 
-def product(left: Array, right: Array) -> Array:
-    """Return `left @ right` in float32, without BLAS, whose threads would spin against ours."""
-    (count, inner), columns = left.shape, right.shape[1]
-    rows, width = padded(count, 4), padded(columns)
-    out, right = scratch(rows * width), np.pad(right, [(0, 0), (0, width - columns)])
-    multiply(flat(left, 3 * inner), (inner, 1), flat(right), (rows, inner, width), out)
-    return shaped(out, (rows, width))[:count, :columns]
-
-
-def padded(size: int, unit: int = LANES) -> int:
-    return -(-size // unit) * unit
-
-
-@kernel
+@step
 def multiply(
     left: Array, steps: tuple[int, int], right: Array, sizes: tuple[int, int, int], out: Array
 ) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from epitomic.kernels.arrays import LANES, Array, flat, scratch, shaped
-from epitomic.kernels.denoise_algebra import invert, multiply, padded
+from epitomic.kernels.denoise_algebra import invert, multiply
 from epitomic.kernels.denoise_groups import Quad
 from epitomic.kernels.jit import kernel, step
 from epitomic.kernels.simd import at, fma, load, put, splat, store, total
@@ -54,7 +54,7 @@ def filter_groups(
 ) -> Array:
     """Return for each pixel of a (frame, z, y, x) block the weighted mean of its estimates."""
     n_values, strip = prod(patch), prod(patch[:3])
-    width = padded(n_values)
+    width = -(-n_values // LANES) * LANES
     inside = flat(np.arange(width) < n_values)
     strips = _strips(guide, patch), _strips(noisy, patch)
     images = _Images(*strips, flat(variance), strip, inside, n_values, width)

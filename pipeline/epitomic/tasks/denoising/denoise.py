@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter
 
 from epitomic.blocks.task import Output, Reach, Task, Tile
 from epitomic.kernels.arrays import Array
-from epitomic.kernels.threads import parallel_map
+from epitomic.model.axes import Shape
 from epitomic.model.checks import count, generator
 from epitomic.model.crops import require_intensities
 from epitomic.model.epitome import Epitome
@@ -59,13 +59,9 @@ class DenoiseTask(Task):
             require_fit(source, self._epitome)
         patch_for(source)
         ndim = len(source.space)
-        run, tile = min(_RUN[ndim], *source.frames[:1] or (1,)), np.array(_TILE[ndim])
-        while np.minimum(tile, source.space).prod() * run * source.channels > _TILE_VALUES and (
-            tile.max() > 4 * _HALO[ndim]
-        ):
-            tile[tile.argmax()] //= 2
-        frames, sides = (_NEIGHBOURS[ndim],) * 2, tuple(tile.tolist())
-        reach = Reach.around(_HALO[ndim], ndim, tile=sides, frames=frames, run=_RUN[ndim])
+        tile, run = _tile_and_run(source)
+        frames = (_NEIGHBOURS[ndim],) * 2
+        reach = Reach.around(_HALO[ndim], ndim, tile=tile, frames=frames, run=run)
         return self.but(reach=reach, _ndim=ndim)
 
     def prepare(self, source: Source) -> Prepared:
@@ -90,8 +86,7 @@ class DenoiseTask(Task):
         if stabiliser is not None:
             exact = stabiliser.forward(tile.values)
             noisy = stabiliser.narrowed(exact)
-            first = np.stack(list(parallel_map(pilot.estimate, noisy)))
-            removed = (noisy - refine(noisy, first, self._ndim))[own]
+            removed = (noisy - refine(noisy, pilot.estimate(noisy), self._ndim))[own]
             clean = stabiliser.backward(exact[own] - removed.clip(-_MOST_REMOVED, _MOST_REMOVED))
             result[..., stabiliser.noisy] = self._levelled(clean, result[..., stabiliser.noisy])
         return {"denoised": result}
@@ -101,6 +96,20 @@ class DenoiseTask(Task):
         size = (1, *(1,) * (3 - self._ndim), *(_LEVELLING[self._ndim],) * self._ndim, 1)
         lost = uniform_filter(uniform_filter(np.nan_to_num(noisy - clean), size), size)
         return np.where(np.isnan(noisy), np.nan, clean + lost)
+
+
+def _tile_and_run(source: Source) -> tuple[Shape, int]:
+    """Return a tile's sides and frames: as many as fit, since the halo's work is wasted."""
+    ndim, frames = len(source.space), source.frames[0] if source.frames else 1
+    tile, run = np.array(_TILE[ndim]), _RUN[ndim]
+
+    def fits(run: int) -> bool:
+        pixels = np.minimum(tile, source.space).prod() * min(run, frames)
+        return bool(pixels * source.channels <= _TILE_VALUES)
+
+    while not fits(run) and tile.max() > 4 * _HALO[ndim]:
+        tile[tile.argmax()] //= 2
+    return tuple(tile.tolist()), 4 * run if fits(4 * run) else run
 
 
 def denoise(

@@ -6,48 +6,52 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike as Numbers
-from scipy.optimize import least_squares
 
 from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, triple
 from epitomic.model.pages import Pages
 from epitomic.model.sampling import draw_sample
 from epitomic.model.source import ArrayLike, Source, is_collection, open_sources
-from epitomic.tasks.denoising.spectra import Reading, Spectra
+from epitomic.tasks.denoising.growth import Growth
+from epitomic.tasks.denoising.spectra import Spectra
 
 _PATCH = {1: (32,), 2: (8, 8), 3: (4, 4, 4)}
 _FEWEST_PIXELS = 16  # in a patch
 _MOST_CHANNELS = 256
 _SAMPLED = (2**16, 2**18)  # patches in a sample of many channels, and of one
+_PIXELS = (0, 1, 2, 3)  # the axes of a sample, but for its channels
+_MOST_CONSULTED = 5  # channels, on the correlation that all share
+_NEGLIGIBLE = 1e-6  # of the power at the finest scales
 _BANDS = 8  # of intensity: so many of equal width, cut again into so many of equal count
 _FEWEST_BLOCKS = 48  # in a band
-_CONVINCING = 6.0  # how much better growing noise must fit than constant noise
-_SLIGHT = 1.5  # a smaller growth of the variance is ignored
 _GRAINY, _MOST_GRAIN = 0.2, 0.25  # a correlation, and the share of the variance it may have
 _UNEVEN = 1.4  # the most fine power that a typical block may then have, over the noise's
 
 
 @dataclass(frozen=True)
 class Noise:
-    """Noise whose variance grows in step with the intensity, as that of counted photons does.
+    """Noise whose variance may depend on the intensity, as that of counted photons does.
 
     Attributes
     ----------
     sigma
         Its standard deviation over the whole image.
-    floor, dark, gain
-        Its variance is `floor` up to the intensity `dark`, and grows by `gain` for each unit above.
     correlation
         That of the noise in neighbouring pixels, along each spatial axis.
+    floor, dark, gain, curvature, bright
+        Its variance at x above the intensity `dark` is `floor + gain * x + curvature * x**2`.
+        Below `dark` and above `bright` it stays level.
 
     All but `correlation` have one value for each channel, in the image's units.
     """
 
     sigma: Array
+    correlation: Array
     floor: Array
     dark: Array
     gain: Array
-    correlation: Array
+    curvature: Array
+    bright: Array
 
     @classmethod
     def white(cls, sigma: Numbers, source: Source) -> "Noise":
@@ -58,11 +62,16 @@ class Noise:
                 "give one, or one for each channel."
             )
         each = np.full(source.channels, np.ravel(sigma), float)
-        return cls(each, each**2, 0 * each, 0 * each, np.zeros(len(source.space)))
+        growth = np.transpose([Growth(variance) for variance in each**2])
+        return cls(each, np.zeros(len(source.space)), *growth)
+
+    @property
+    def growth(self) -> Growth:
+        return Growth(self.floor, self.dark, self.gain, self.curvature, self.bright)
 
     def variance(self, intensity: Numbers) -> Array:
         """Return the variance at some intensities, which have any channels last."""
-        return np.asarray(self.floor + self.gain * np.maximum(intensity - self.dark, 0))
+        return self.growth.variance(intensity)
 
     def describe(self) -> str:
         """Return one sentence about it."""
@@ -70,7 +79,9 @@ class Noise:
             return "No noise was found."
         ends = dict.fromkeys(f"{float(f'{x:.3g}'):g}" for x in (self.sigma.min(), self.sigma.max()))
         traits = [f"The noise has a standard deviation of {' to '.join(ends)}"]
-        if self.gain.any():
+        if np.isfinite(self.bright).any():
+            traits.append("changes with the brightness")
+        elif self.gain.any():
             traits.append("is stronger where the image is brighter")
         if self.correlation.any():
             traits.append(f"is correlated between neighbours ({self.correlation.max():.2f})")
@@ -116,11 +127,12 @@ def noise_of(source: Source, sigma: Array | None = None, tiles: Array | None = N
         return Noise.white(sigma, source)
     tiles = sample_of(source, np.random.default_rng(0)) if tiles is None else tiles
     spectra = [Spectra.of(channel) for channel in np.moveaxis(tiles, -1, 0)]
-    correlations = [
-        np.maximum(each.correlation(), _evened(each).correlation())
-        for each in spectra
-        if len(each.means)
-    ]
+    varied = [each for each in spectra if len(each.means)][:_MOST_CONSULTED]
+    if not varied and (np.nanmin(tiles, _PIXELS) < np.nanmax(tiles, _PIXELS)).any():
+        raise InputError(
+            "Too many pixels are missing to measure the noise; give sigma, or inpaint first."
+        )
+    correlations = [np.maximum(each.correlation(), _evened(each).correlation()) for each in varied]
     correlation = np.median(correlations or [np.zeros(3)], axis=0)
     noise = _measured(tiles, spectra, correlation)
     if correlation.max() > _GRAINY and _is_grain(noise, tiles, spectra):
@@ -129,14 +141,13 @@ def noise_of(source: Source, sigma: Array | None = None, tiles: Array | None = N
 
 
 def _measured(tiles: Array, spectra: list[Spectra], correlation: Array) -> Noise:
-    floor, dark, gain = np.transpose([_growth(each, correlation) for each in spectra])
-    above = np.nanmean(np.maximum(tiles - dark, 0), (0, 1, 2, 3))
-    return Noise(np.sqrt(floor + gain * above), floor, dark, gain, correlation)
+    growth = Growth(*np.transpose([_growth(each, correlation) for each in spectra]))
+    return Noise(np.sqrt(np.nanmean(growth.variance(tiles), _PIXELS)), correlation, *growth)
 
 
 def _is_grain(noise: Noise, tiles: Array, spectra: list[Spectra]) -> bool:
     """Fine texture passes for correlated noise, but is much of the image, or varies across it."""
-    share = (noise.sigma**2).sum() / np.nanvar(tiles, (0, 1, 2, 3)).sum()
+    share = (noise.sigma**2).sum() / np.nanvar(tiles, _PIXELS).sum()
     excess = [
         each.fine_power(noise.correlation) / noise.variance(each.means[:, None])[:, channel]
         for channel, each in enumerate(spectra)
@@ -144,18 +155,12 @@ def _is_grain(noise: Noise, tiles: Array, spectra: list[Spectra]) -> bool:
     return bool(share > _MOST_GRAIN or np.median(np.concatenate(excess)) > _UNEVEN)
 
 
-def _growth(spectra: Spectra, correlation: Array) -> tuple[float, float, float]:
-    """Return one channel's floor, dark level and gain."""
+def _growth(spectra: Spectra, correlation: Array) -> Growth:
     if not len(spectra.means):
-        return 0.0, 0.0, 0.0
-    readings = [spectra.only(band).reading(correlation) for band in _bands(spectra.means)]
-    level = np.array([reading.level for reading in readings])
-    rise = (level - level[0]) / (np.ptp(level) or 1.0)
-    (constant,), constant_cost = _fit(np.ones((len(rise), 1)), readings)
-    (low, high), cost = _fit(np.stack([1 - rise, rise], 1), readings)
-    if constant_cost - cost < _CONVINCING or high < _SLIGHT * low:
-        return constant, level[0], 0.0
-    return low, level[0], (high - low) / np.ptp(level)
+        return Growth()
+    growth = Growth.of([spectra.only(band).reading(correlation) for band in _bands(spectra.means)])
+    least = _NEGLIGIBLE * np.median(spectra.fine_power(correlation))
+    return growth if growth.variance(spectra.means).max() > least else Growth()
 
 
 def _evened(spectra: Spectra) -> Spectra:
@@ -175,19 +180,6 @@ def _bands(means: Array) -> list[Array]:
         if cuts[-1] + _FEWEST_BLOCKS <= cut <= len(means) - _FEWEST_BLOCKS:
             cuts.append(cut)
     return np.split(order, cuts[1:])
-
-
-def _fit(shares: Array, readings: list[Reading]) -> tuple[Array, float]:
-    """Return the variances whose blend fits best, unmoved by clipped bands, and the misfit."""
-    _, variance, error = np.transpose(readings)
-    unit = np.exp(np.average(np.log(variance), weights=error**-2))
-    fit = least_squares(
-        lambda logs: np.log(shares @ np.exp(logs) * unit / variance) / error,
-        np.zeros(shares.shape[1]),
-        bounds=(-30, 30),
-        loss="soft_l1",
-    )
-    return np.exp(fit.x) * unit, fit.cost
 
 
 def estimate_noise(

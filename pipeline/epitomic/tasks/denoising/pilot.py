@@ -5,14 +5,17 @@ classes, and each class learns the full covariance of the patches that match it,
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 import numpy as np
+from scipy.linalg import eigh
 
 from epitomic.kernels.arrays import Array, Triple, triple
-from epitomic.kernels.denoise_algebra import product
+from epitomic.kernels.threads import parallel_map
 from epitomic.model.axes import Axes
 from epitomic.model.epitome import Epitome
+from epitomic.model.groups import centred, members
 from epitomic.model.learn import learn
 from epitomic.model.matcher import QUICK, Matcher, matcher_of
 from epitomic.model.scoring import Block
@@ -78,43 +81,41 @@ class Pilot:
         whole = ~_rows(np.isnan(tiles[..., 0]), patch, stride).any(1)
         classes = _sort_windows(epitome, whole.sum() // _PATCHES_PER_CLASS, rng)
         best = _best(matcher, invariant, np.nan_to_num(tiles), stride)
-        members = [np.flatnonzero(whole & (classes[best] == k)) for k in range(classes.max() + 1)]
+        learners = [np.flatnonzero(whole & (classes[best] == k)) for k in range(classes.max() + 1)]
         fits = []
         for done, component in enumerate(np.moveaxis(tiles, -1, 0)):
             report("Learning filters", done / tiles.shape[-1])
             rows = _rows(component, patch, stride)
-            fits.append([*zip(*(_wiener(rows[each]) for each in members), strict=True)])
+            fits.append([*zip(*(_wiener(rows[each]) for each in learners), strict=True)])
         means, filters = (np.array(each, np.float32) for each in zip(*fits, strict=True))
         return cls(matcher, invariant, classes, means, filters)
 
     def estimate(self, values: Array) -> Array:
-        """Return the estimate of one (z, y, x, component) frame."""
+        """Return the values less their noise."""
         patch, stride = self.matcher.atlas.patch, _stride(self.matcher.atlas.patch)
-        axes = zip(values.shape, patch, stride, strict=False)
+        axes = zip(values.shape[1:4], patch, stride, strict=True)
         extra = [(0, max(side - size, (side - size) % by)) for size, side, by in axes]
-        even = np.pad(values, [*extra, (0, 0)], "symmetric")[None]
-        found = self.classes[_best(self.matcher, self.invariant, even, stride)]
-        members = [np.flatnonzero(found == k) for k in range(self.means.shape[1])]
-        noise = [self._noise(even[..., c], c, members) for c in range(values.shape[3])]
-        return np.asarray(values - np.stack(noise, -1)[tuple(map(slice, values.shape))])
+        even = np.pad(values, [(0, 0), *extra, (0, 0)], "symmetric")
+        classes = members(self.classes[_best(self.matcher, self.invariant, even, stride)])
+        noise = parallel_map(partial(self._noise, even, classes), range(values.shape[4]))
+        return np.asarray(values - np.stack(list(noise), -1)[tuple(map(slice, values.shape))])
 
-    def _noise(self, values: Array, component: int, members: list[Array]) -> Array:
+    def _noise(self, values: Array, classes: list[Array], component: int) -> Array:
         """Return the patches' votes on each pixel's noise; the smoothest count the most."""
         patch, stride = self.matcher.atlas.patch, _stride(self.matcher.atlas.patch)
-        rows = _rows(values, patch, stride)
+        values, means, filters = values[..., component], self.means, self.filters
+        rows = centred(_rows(values, patch, stride))
         weights = np.empty(len(rows), np.float32)
-        for own, mean, wiener in zip(
-            members, self.means[component], self.filters[component], strict=True
-        ):
+        for own, mean, wiener in zip(classes, means[component], filters[component], strict=False):
             weights[own] = weight = 1 / (1 + np.square(np.eye(len(mean)) - wiener).sum())
-            rows[own] = product(_levelled(rows[own]) - mean, weight * wiener)
-        sums = np.zeros((2, *values.shape[1:]), np.float32)
-        grid = patches_of(values, patch, stride).shape[1:4]
+            rows[own] = (rows[own] - mean) @ (wiener * np.float32(weight))
+        sums = np.zeros((2, *values.shape), np.float32)
+        grid = patches_of(values, patch, stride).shape[:4]
         for column, offset in zip(rows.T, np.ndindex(patch), strict=True):
-            axes = zip(offset, grid, stride, strict=True)
+            axes = zip(offset, grid[1:], stride, strict=True)
             place = tuple(slice(at, at + count * by, by) for at, count, by in axes)
-            sums[0][place] += column.reshape(grid)
-            sums[1][place] += weights.reshape(grid)
+            sums[0, :, *place] += column.reshape(grid)
+            sums[1, :, *place] += weights.reshape(grid)
         return np.asarray(sums[0] / sums[1])
 
 
@@ -124,10 +125,6 @@ def _stride(patch: Triple) -> Triple:
 
 def _rows(values: Array, patch: Triple, stride: Triple) -> Array:
     return patches_of(values, patch, stride).copy().reshape(-1, prod(patch))
-
-
-def _levelled(rows: Array) -> Array:
-    return np.asarray(rows - rows.mean(1, keepdims=True))
 
 
 def _best(matcher: Matcher, invariant: bool, tiles: Array, stride: Triple) -> Array:
@@ -141,7 +138,7 @@ def _sort_windows(epitome: Epitome, most: int, rng: np.random.Generator) -> Arra
     sheets = atlas.unroll(epitome.as_volumes()[0][..., 0].astype(np.float32))
     firsts = np.unravel_index(atlas.corners, sheets.shape)
     windows = patches_of(sheets[None], atlas.patch, (1, 1, 1))[0][firsts]
-    windows = _levelled(windows.reshape(len(windows), -1))
+    windows = centred(windows.reshape(len(windows), -1))
     windows /= np.sqrt(windows.std(1, keepdims=True) + 0.1)
     some = rng.permutation(windows)[:_WINDOWS_TO_SORT]
     centres = some[: np.clip(most, 1, _MOST_CLASSES)]
@@ -160,12 +157,11 @@ def _wiener(rows: Array) -> tuple[Array, Array]:
     count, size = rows.shape
     if count < size // 2:  # too few to learn from: leave such patches to the later rounds
         return np.zeros(size), np.eye(size) / 4
-    rows = _levelled(rows.astype(np.float64))
+    rows = centred(rows.astype(np.float64))
     mean = rows.mean(0)
-    seen, directions = np.linalg.eigh((rows - mean).T @ (rows - mean) / count)
-    crowding = size / count
-    real = seen > (1 + np.sqrt(crowding)) ** 2
-    excess, directions = seen[real] - 1 - crowding, directions[:, real]
-    signal = (excess + np.sqrt(excess**2 - 4 * crowding)) / 2
+    covariance, crowding = rows.T @ rows / count - np.outer(mean, mean), size / count
+    seen, directions = eigh(covariance, subset_by_value=((1 + np.sqrt(crowding)) ** 2, np.inf))
+    excess = seen - 1 - crowding
+    signal = (excess + np.sqrt((excess**2 - 4 * crowding).clip(0))) / 2
     alignment = (1 - crowding / signal**2) / (1 + crowding / signal)
     return mean, np.eye(size) - directions * (alignment * signal / (1 + signal)) @ directions.T

@@ -4,7 +4,7 @@ Noise is as strong at fine scales as at coarse ones, or nearly so; texture fades
 """
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from math import hypot
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from scipy.fft import dctn
 from scipy.linalg import toeplitz
 from scipy.optimize import least_squares
 
-from epitomic.errors import InputError
 from epitomic.kernels.arrays import Array, Triple, triple
 
 _SIDE = {1: 32, 2: 8, 3: 6}  # of a block, by the number of axes
@@ -23,7 +22,7 @@ _FEWEST = 24  # blocks to measure, if there are so many
 _FADING = 2.5  # the power of frequency by which texture fades
 _COARSE = 0.3  # of the highest frequency; up to here, all count alike in choosing flat blocks
 _FINE = 0.55  # likewise; only from here up does texture foretell what is at the finest scales
-_STRONGEST = 0.45  # correlation between neighbours; anything smoother is texture
+_STRONGEST = 0.7  # correlation between neighbours; anything smoother is texture
 _LOOSEST = 0.2  # misfit of the log spectrum, beyond chance
 _FEIGNED = 0.012  # the correlation that texture as strong as the noise may feign
 _BURIED = 5.0  # under so much more texture at the coarsest scales, correlated "noise" is texture
@@ -52,6 +51,12 @@ def by_lag(correlation: float, count: int) -> Array:
     return np.asarray(correlation ** (np.arange(count) ** 2.0))
 
 
+@cache
+def _spectra_of_lags(side: int) -> Array:
+    """Return (lag, frequency): what the correlation at each distance adds to a line's spectrum."""
+    return np.array([dctn(toeplitz(lag), norm="ortho").diagonal() for lag in np.eye(side)])
+
+
 @dataclass(frozen=True)
 class Spectra:
     """The power at each frequency, and the mean, of some blocks."""
@@ -68,12 +73,7 @@ class Spectra:
         )
         stride = triple(tuple(-(-side // 2) for side in block))
         blocks = patches_of(tiles, block, stride).reshape(-1, *block)
-        ranges = np.ptp(blocks, (1, 2, 3))
-        if np.isnan(ranges).all():
-            raise InputError(
-                "Too many pixels are missing to measure the noise; give sigma, or inpaint first."
-            )
-        blocks = blocks[ranges > 0]
+        blocks = blocks[np.ptp(blocks, (1, 2, 3)) > 0]
         terms = dctn(blocks, axes=(1, 2, 3), norm="ortho").reshape(-1, np.prod(block))
         return cls(terms[:, 1:] ** 2, blocks.mean((1, 2, 3)), block)
 
@@ -112,7 +112,7 @@ class Spectra:
         fit = least_squares(
             lambda guess: np.log(sum(parts(guess)) / measured),
             [np.log(np.median(measured)), -6] + [0.05] * count,
-            bounds=([-40, -40] + [0] * count, [10, 10] + [_STRONGEST + 0.1] * count),
+            bounds=([-40, -40] + [0] * count, [10, 10] + [_STRONGEST + 0.05] * count),
             ftol=1e-4,
         )
         coarsest = self._frequency.argsort()[:3]
@@ -154,5 +154,5 @@ class Spectra:
     def _noise(self, correlation: Array) -> Array:
         """Return the spectrum of noise of variance 1."""
         axes = zip(correlation, self.block, strict=True)
-        along = [dctn(toeplitz(by_lag(*axis)), norm="ortho").diagonal() for axis in axes]
+        along = [by_lag(each, side) @ _spectra_of_lags(side) for each, side in axes]
         return np.asarray(reduce(np.multiply.outer, along).ravel()[1:])
