@@ -1,7 +1,7 @@
 """How coarse pixels relate to fine ones: each is the mean of a block. Arrays are (z, y, x)."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from math import prod
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from epitomic.kernels.arrays import Array, Triple, triple
-from epitomic.kernels.jit import kernel
+from epitomic.kernels.upscale_maps import add_windows
 from epitomic.model.axes import Shape
 
 
@@ -18,15 +18,19 @@ class Geometry:
     factors: Shape  # one for each spatial axis
 
     @property
+    def ndim(self) -> int:
+        return len(self.factors)
+
+    @cached_property
     def scale(self) -> Triple:
         return triple(self.factors)
 
-    @property
+    @cached_property
     def margin(self) -> Triple:
         """By how many fine pixels a block's window overlaps each neighbour."""
         return triple(tuple(by // 2 for by in self.scale))
 
-    @property
+    @cached_property
     def window(self) -> Triple:
         return triple(tuple(by + by // 2 * 2 for by in self.scale))
 
@@ -43,34 +47,33 @@ class Geometry:
         return split.reshape(np.multiply(blocks.shape[:3], self.scale))
 
     def contexts(self, coarse: Array, side: int) -> Array:
-        """Return (pixel, neighbour): the square or cube around each coarse pixel.
-
-        Each neighbour's column is contiguous, which is far quicker to copy and to multiply.
-        """
-        size = triple((side,) * len(self.factors))
+        """Return (neighbour, pixel): the square or cube around each coarse pixel."""
+        size = triple((side,) * self.ndim)
         padded = np.pad(coarse, [(each // 2,) for each in size], "symmetric")
-        return sliding_window_view(padded, coarse.shape).reshape(-1, coarse.size).T
+        return sliding_window_view(padded, coarse.shape).copy().reshape(-1, coarse.size)
 
     def slopes(self, fine: Array) -> Array:
         """Return (kind, z, y, x): how each block's halves, quarters and eighths differ."""
+        return np.tensordot(self._signs, self.blocks(fine), (1, 3))
+
+    @cached_property
+    def _signs(self) -> Array:
         bases = [[np.ones(by), np.sign(np.arange(by) - (by - 1) / 2)][:by] for by in self.scale]
-        signs = reduce(np.kron, map(np.array, bases))[1:] / prod(self.scale)
-        return np.tensordot(signs.astype(np.float32), self.blocks(fine), (1, 3))
+        return np.asarray(reduce(np.kron, map(np.array, bases))[1:] / prod(self.scale), np.float32)
 
     def windows(self, fine: Array) -> Array:
         """Return (pixel, value): each block with its margin."""
         padded = np.pad(fine, [(each,) for each in self.margin], "symmetric")
         z, y, x = self.scale
-        return sliding_window_view(padded, self.window)[::z, ::y, ::x].reshape(
-            -1, prod(self.window)
-        )
+        windows = sliding_window_view(padded, self.window)[::z, ::y, ::x]
+        return windows.reshape(-1, prod(self.window))
 
     def blended(self, windows: Array, shape: Shape) -> Array:
         """Return the fine image in which windows fade into each other, given the coarse shape."""
         tapers = [np.hanning(side + 2)[1:-1].astype(np.float32) for side in self.window]
         sums = np.zeros(np.multiply(shape, self.scale) + np.multiply(self.margin, 2), np.float32)
-        taper = reduce(np.multiply.outer, tapers)
-        _add_windows(windows.reshape(*shape, *self.window), taper, self.scale, sums)
+        places = flat_places(shape, sums.shape, self.scale), flat_places(self.window, sums.shape)
+        add_windows(windows, reduce(np.multiply.outer, tapers), *places, sums)
         weights, inside = [], []
         for line, by, count, margin in zip(tapers, self.scale, shape, self.margin, strict=True):
             inside.append(slice(margin, margin + count * by))
@@ -81,21 +84,14 @@ class Geometry:
     def interpolation(self, side: int) -> Array:
         """Return the (neighbour, pixel) matrix of a spline through a context, keeping the mean."""
         matrices = []
-        for by, size in zip(self.scale, triple((side,) * len(self.factors)), strict=True):
+        for by, size in zip(self.scale, triple((side,) * self.ndim), strict=True):
             spline = ndimage.zoom(np.eye(size), (1, by), mode="reflect", grid_mode=True)
             middle = spline[:, size // 2 * by :][:, :by]
             matrices.append(middle - middle.mean(1, keepdims=True) + np.eye(size)[:, [size // 2]])
         return np.asarray(reduce(np.kron, matrices), np.float32)
 
 
-@kernel
-def _add_windows(windows: Array, taper: Array, scale: Triple, sums: Array) -> None:
-    for row in range(windows.shape[0] * windows.shape[1]):
-        z, y = divmod(row, windows.shape[1])
-        for level in range(taper.shape[0] * taper.shape[1]):
-            deep, down = divmod(level, taper.shape[1])
-            line = sums[z * scale[0] + deep, y * scale[1] + down]
-            for across in range(taper.shape[2]):
-                weight = taper[deep, down, across]
-                for x in range(windows.shape[2]):
-                    line[x * scale[2] + across] += weight * windows[z, y, x, deep, down, across]
+def flat_places(counts: Shape, within: Shape, stride: Triple = (1, 1, 1)) -> Array:
+    """Return the flat indices of a grid that starts at the corner of a larger array."""
+    lines = (np.arange(count) * by for count, by in zip(counts, stride, strict=True))
+    return np.asarray(np.ravel_multi_index(np.ix_(*lines), within)).ravel()

@@ -1,4 +1,4 @@
-"""Many small linear maps at once: each row of features has the map that its label names."""
+"""Fitting many small linear maps at once: each row of features has the map that its label names."""
 
 import numpy as np
 
@@ -9,27 +9,30 @@ from epitomic.model.groups import members
 _PRIORS = (200, 1000, 5000, 50_000)  # the rows that a map of zeros may count as
 _RIDGE = 5e-3  # of the features' mean square, which quiets those that hardly vary
 _SPARSELY = 3  # a third of the labels is enough to choose a prior
+# Factors of that prior and of the maps. Blending windows averages their errors away, and weakens
+# them, as the posterior also does.
+_BOLD, _CAUTIOUS = (0.5, 1.3), (1.2, 1.0)
 _TINY = 1e-6
 
 
 def moments_of(features: Array, values: Array, labels: Array, count: int) -> Array:
     """Return (label, feature, feature or value) sums of products, over rows without gaps."""
-    sums = np.zeros((count, features.shape[1], features.shape[1] + values.shape[1]), np.float32)
+    size = features.shape[1]
+    sums = np.zeros((count, size, size + values.shape[1]), np.float32)
     known = ~np.isnan(values @ np.ones(values.shape[1], np.float32))
-    for total, own in zip(
-        sums, members(np.where(known, labels, count).astype(np.uint8)), strict=False
-    ):
+    groups = members(np.where(known, labels, count).astype(np.uint8))
+    for total, own in zip(sums, groups, strict=False):
         x = features.take(own, 0)
         total[:, : len(total)], total[:, len(total) :] = x.T @ x, x.T @ values.take(own, 0)
     return sums
 
 
-def fitted_maps(moments: Array, *, doubt: float, boldness: float) -> Array:
+def fitted_maps(moments: Array, cautious: bool) -> Array:
     """Return (label, feature, value) maps, given the moments of two halves of the examples.
 
-    They are drawn towards zero `doubt` times as strongly as lets each half best predict the other,
-    and then multiplied by `boldness`.
+    They are drawn towards zero about as strongly as lets each half best predict the other.
     """
+    doubt, boldness = _CAUTIOUS if cautious else _BOLD
     count = moments.shape[2]
     grams, crosses = np.split(moments.astype(np.float64), [count], axis=3)
     shared = grams.sum((0, 1))
@@ -44,10 +47,3 @@ def fitted_maps(moments: Array, *, doubt: float, boldness: float) -> Array:
     errors = list(parallel_map(held_out_error, _PRIORS))
     prior = doubt * _PRIORS[np.argmin(errors)] * shared
     return np.linalg.solve(grams.sum(0) + prior, boldness * crosses.sum(0)).astype(np.float32)
-
-
-def mapped(features: Array, matrices: Array, labels: Array) -> Array:
-    values = np.empty((len(features), matrices.shape[2]), np.float32)
-    for matrix, own in zip(matrices, members(labels), strict=False):
-        values[own] = features.take(own, 0) @ matrix
-    return values

@@ -11,14 +11,13 @@ from epitomic.kernels.arrays import Array, triple
 from epitomic.model.axes import Shape
 from epitomic.model.crops import Palette, draw_crops
 from epitomic.model.source import Source
-from epitomic.tasks.inpainting.pyramid import smoothly_filled
 from epitomic.tasks.upscaling.cascade import Cascade, least_size
 from epitomic.tasks.upscaling.geometry import Geometry
+from epitomic.tasks.upscaling.pairs import without_gaps
 
 _SAMPLE = 2**20  # pixels
 _SLICED_SAMPLE = 2**22
 _SHARP_SIDE = 65  # pixels of overlap between a volume's crops, which widens their planes
-_CAUTION = 1.5  # an image is only roughly like itself at another scale
 _UNLIKE = 3.0  # spreads that far apart, or centres that many spreads, mean other units
 
 
@@ -68,10 +67,8 @@ class Lesson:
 
     def in_units_of(self, source: Source) -> "Lesson":
         """Adapt to an image whose values are on another scale than the examples' were."""
-        taught, own = (
-            self.palette,
-            Palette.of(draw_crops([source], (1,) * len(source.space), _SAMPLE)),
-        )
+        crops = draw_crops([source], (1,) * len(source.space), _SAMPLE)
+        taught, own = self.palette, Palette.of(crops)
         apart = float(np.linalg.norm(own.centre - taught.centre)) / taught.spread
         alike = max(apart, own.spread / taught.spread, taught.spread / own.spread) < _UNLIKE
         both = taught.is_positive and own.is_positive
@@ -80,8 +77,8 @@ class Lesson:
 
     def detail(self, values: Array) -> Array:
         """Return a finer (z, y, x, channel) block, less a constant."""
-        filled = smoothly_filled(np.moveaxis(self.palette.planes(values), 0, 3))
-        return self.palette.change(self.upscaler.upscaled(np.moveaxis(filled, 3, 0)))
+        planes = without_gaps(self.palette.planes(values))
+        return self.palette.change(self.upscaler.upscaled(planes))
 
 
 def coarse_axis(factors: Shape) -> int | None:
@@ -117,7 +114,7 @@ def taught_by_itself(source: Source, factors: Shape) -> Lesson:
     crops = draw_crops([source], least_size(Geometry(_steps(factors)[0])), _SAMPLE)
     palette, steps = Palette.of(crops), _steps(factors)
     planes = list(map(palette.planes, crops))
-    learned = {step: Cascade.of(Geometry(step), planes, _CAUTION) for step in set(steps)}
+    learned = {step: Cascade.of(Geometry(step), planes, cautious=True) for step in set(steps)}
     return Lesson(palette, Doubling([learned[step] for step in steps], factors))
 
 

@@ -38,7 +38,7 @@ from epitomic.tasks.upscaling.teaching import (
 _MOST_FACTOR, _MOST_PIXELS = 16, 256  # along an axis, and in all, that a pixel may become
 _HALO = {1: 16, 2: 8, 3: 5}
 _FINE_TILE = {1: 2**16, 2: 512, 3: 128}
-_COARSE_TILE = {1: 2**14, 2: 128, 3: 48}
+_COARSE_TILE = {1: 2**14, 2: 128, 3: 64}
 
 
 class UpscaleTask(Task):

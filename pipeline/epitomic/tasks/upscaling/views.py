@@ -1,0 +1,123 @@
+"""Epitomes of (z, y, x) estimates, which sort blocks by what surrounds them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.model.axes import Shape
+from epitomic.model.groups import regions_of
+from epitomic.model.learn import learn
+from epitomic.model.matcher import QUICK, Matcher, matcher_of
+from epitomic.tasks.upscaling.geometry import Geometry
+
+REGIONS = 64
+
+_FAINT = 0.01  # the variance of detail that levelling no longer brings up
+_GRAIN_SIDE = {1: 31, 2: 15, 3: 7}  # coarse pixels over which the grain is measured
+_GRAIN_STRENGTH = 0.3  # how much its strength counts, against its direction
+_SHARPNESS = 0.05  # of the posterior, since a patch's pixels are not really independent
+_ITERATIONS = 3
+_CROP = {1: 4096, 2: 64, 3: 24}  # the side of those that an epitome is learned from
+
+
+@dataclass(frozen=True)
+class Look:
+    """What an epitome is shown: (z, y, x, channel) values, with a patch for each block."""
+
+    of: Callable[[Geometry, Array], Array]
+    patch: Shape
+    stride: Triple
+    crops: int = 8
+
+
+def plain(geometry: Geometry) -> Look:
+    return Look(_as_it_is, patch_around(geometry, wide=False), geometry.scale)
+
+
+def levelled(geometry: Geometry) -> Look:
+    return Look(_levelled, patch_around(geometry, wide=False), geometry.scale)
+
+
+def widely(geometry: Geometry) -> Look:
+    return Look(_levelled, patch_around(geometry, wide=True), geometry.scale)
+
+
+def grain(geometry: Geometry) -> Look:
+    return Look(_grain, (3,) * geometry.ndim, (1, 1, 1), crops=32)
+
+
+def patch_around(geometry: Geometry, *, wide: bool) -> Shape:
+    """A block with a margin, which is narrower in volumes, where it costs more."""
+    per_margin = (1 if wide else 2) * (2 if geometry.ndim == 3 else 1)
+    return tuple(by + 2 * max(1 + wide, by // per_margin) for by in geometry.factors)
+
+
+@dataclass(frozen=True)
+class View:
+    geometry: Geometry
+    look: Look
+    matcher: Matcher
+    table: Array  # the region of each mapping
+
+    @classmethod
+    def of(cls, geometry: Geometry, look: Look, estimates: Sequence[Array], seed: int) -> "View":
+        side, rng = round(REGIONS ** (1 / geometry.ndim)), np.random.default_rng(seed)
+        some = rng.permutation(len(estimates))[: look.crops]
+        epitome = learn(
+            [_crop(look.of(geometry, estimates[at]), look.patch, rng) for at in some],
+            shape=tuple(max(side, each * 3 // 2) for each in look.patch),
+            patch_size=look.patch,
+            n_iter=_ITERATIONS,
+            channel_axis=-1,
+            spatial_ndim=geometry.ndim,
+            rng=seed,
+        )
+        matcher = matcher_of(epitome, 0)
+        table = regions_of(epitome, np.arange(len(matcher.atlas.corners)), REGIONS)
+        return cls(geometry, look, matcher, table.astype(np.uint8))
+
+    def regions(self, estimate: Array) -> tuple[Array, Array]:
+        """Return (pixel, rank): where the patch around each block lands, and how probably."""
+        margins = np.subtract(self.matcher.atlas.patch, self.look.stride)[:, None] // 2
+        seen = np.pad(self.look.of(self.geometry, estimate), [*margins, (0,)], "symmetric")
+        matches = self.matcher.match(self.matcher.prepare(seen), self.look.stride, QUICK)
+        mappings = matches.ranking.mappings.reshape(matches.best.size, -1)
+        return self.table[mappings], matches.posterior(_SHARPNESS).reshape(mappings.shape)
+
+
+def _as_it_is(geometry: Geometry, fine: Array) -> Array:
+    return fine[..., None]
+
+
+def _levelled(geometry: Geometry, fine: Array) -> Array:
+    """Return the detail at an even strength, so that faint and strong edges match alike."""
+    sides = [triple(tuple(max(by, 2) // 2 * 2 * n + 1 for by in geometry.factors)) for n in (1, 2)]
+    detail = fine - ndimage.uniform_filter(fine, sides[0])
+    power = ndimage.uniform_filter(detail * detail, sides[1])
+    return np.asarray(detail / np.sqrt(np.abs(power) + _FAINT))[..., None]
+
+
+def _grain(geometry: Geometry, fine: Array) -> Array:
+    """Return how much the blocks vary in each direction, far around each.
+
+    A texture's direction and coarseness drift across a sample, so this finds the examples that
+    are most like each part of the image.
+    """
+    coarse, apart = geometry.blocks(fine).mean(3), np.abs(np.indices((5,) * geometry.ndim) - 2)
+    within_two = np.flatnonzero(apart.sum(0) <= 2)  # the second half mirrors the first
+    steps = geometry.contexts(coarse, 5)[within_two[: len(within_two) // 2]] - coarse.ravel()
+    sides = (*triple((_GRAIN_SIDE[geometry.ndim],) * geometry.ndim), 1)
+    power = ndimage.uniform_filter((steps.T**2).reshape(*coarse.shape, -1), sides)
+    logs = np.log(np.abs(power) + _FAINT / 10)
+    return np.asarray(logs - (1 - _GRAIN_STRENGTH) * logs.mean(3, keepdims=True))
+
+
+def _crop(values: Array, patch: Shape, rng: np.random.Generator) -> Array:
+    """Return a small part at random, without the axes that the patch lacks."""
+    sides = triple(tuple(max(_CROP[len(patch)], 2 * side) for side in patch))
+    first = rng.integers(np.subtract(values.shape[:3], sides).clip(0) + 1)
+    crop = values[tuple(map(slice, first, first + sides))]
+    return crop.reshape(crop.shape[3 - len(patch) :])
