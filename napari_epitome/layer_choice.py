@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from napari_epitome.controls import Rows, choice
 from napari_epitome.reading import Layer
-from napari_epitome.results import group_of, title_of
+from napari_epitome.results import group_of
 
 _MOST_ROWS = 4
 
@@ -52,11 +52,14 @@ class LayerChoice(Rows):
         none = self.box.itemText(0)
         self.box.blockSignals(True)
         self.box.clear()
-        self.box.addItems([none, *map(title_of, offered)])
+        self.box.addItems([none, *map(self._name, offered)])
         self.choose(chosen)
         self.box.blockSignals(False)
         if self.layer is not chosen:  # which was deleted
             self.box.currentIndexChanged.emit(0)
+
+    def _name(self, layer: Layer) -> str:
+        return str(layer.name)
 
 
 class ImageList(QListWidget):

@@ -15,7 +15,7 @@ from napari_epitome.job import Job, Steps
 from napari_epitome.layer_choice import LayerChoice, users_images
 from napari_epitome.panels import MODEL, beside, file_panels, left_of_origin, panels
 from napari_epitome.reading import Layer, Reading
-from napari_epitome.results import TAG, Result, group_of, members, show
+from napari_epitome.results import TAG, Result, group_of, members, show, title_of
 from napari_epitome.run_bar import RunBar
 
 
@@ -80,6 +80,9 @@ class ModelPicker(LayerChoice):
         results = beside(self._viewer, group, column, near[-1]) if near else left_of_origin(column)
         yield from show(self._viewer, group, results)
         self.choose(members(self._viewer, group).get(results[0].role))
+
+    def _name(self, layer: Layer) -> str:
+        return title_of(layer).removesuffix(f" {self._noun}")
 
     def _first_panels(self) -> list[Layer]:
         first: dict[str | None, Layer] = {}

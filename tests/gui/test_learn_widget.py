@@ -6,6 +6,7 @@ import pytest
 from gui_helpers import answer, finish, names, open_model, press, show_model, texture
 from napari.components import ViewerModel
 from napari.layers import Image, Labels
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget
 
 import epitomic as ep
@@ -308,6 +309,17 @@ def test_cancelling_deleting_and_closing_are_harmless(qtbot, viewer, learner):
     viewer.window.remove_dock_widget(learner)
     finish(qtbot, learner)
     assert names(viewer) == ["b"]
+
+
+def test_layers_are_freed_in_the_canvass_context_or_the_driver_may_crash(viewer, learner):
+    contexts = []
+    viewer.add_image(texture(9, 9))
+    viewer.screenshot(flash=False)
+    canvas = QOpenGLContext.currentContext()
+    canvas.doneCurrent()
+    viewer.layers.events.removed.connect(lambda: contexts.append(QOpenGLContext.currentContext()))
+    viewer.layers.clear()
+    assert contexts == [canvas]
 
 
 def test_every_control_has_a_tooltip_and_the_widget_is_small(learner):

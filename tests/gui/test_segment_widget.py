@@ -149,15 +149,3 @@ def test_an_opened_model_wins_over_strokes_and_a_closed_widget_rests(qtbot, view
     widget.strokes.layer.data = truth[0] + 2
     settle(qtbot, widget)
     assert set(viewer.layers["a labels"].data.flat) == {6, 7}
-
-
-def test_deleting_layers_that_were_never_drawn_does_not_crash_the_driver(qtbot, viewer, widget):
-    stack, truth = squares(1)
-    for _ in range(3):
-        viewer.add_image(stack[0], name="a")
-        widget.strokes.new_button.click()
-        widget.strokes.layer.data = truth[0]
-        qtbot.waitUntil(lambda: "a labels" in names(viewer), timeout=180_000)
-        viewer.layers.clear()
-        settle(qtbot, widget)
-    assert not viewer.layers
