@@ -26,7 +26,8 @@ _STEERING = 6.0  # nats for each e-fold of usage
 _IDLE = 0.05  # of the average usage; anything less counts as this much
 _LOOK_AHEAD = 0.9  # EM creeps, so each E-step is taken this many steps further on
 _INERTIA = 1.0  # each pixel's own moments count as this many observations
-_SEEDED = 12  # patches over each pixel ask the tree in an iteration, and pass on what they find
+_CHEAP = 128  # features in a patch. Of costlier ones only some ask the tree in each iteration,
+_SEEDED = 12  # though at least this many over each pixel; they pass on what they find
 _DECIDING = 16  # a tessellation is chosen as if its patch had this many values, in the end
 _SLOW_COOLING = 0.88
 
@@ -36,7 +37,9 @@ class _SearchPass:
 
     def __init__(self, atlas: Atlas, block: Block, stride: Triple) -> None:
         self.atlas, self._matches = atlas, Matches(Tiles(block.terms, atlas.patch, stride))
-        self._spacing = max(1, min(prod(atlas.patch) // prod(stride), OVERLAP) // _SEEDED)
+        overlap = min(prod(atlas.patch) // prod(stride), OVERLAP)
+        cost = prod(atlas.patch) * block.features.shape[-1] // _CHEAP
+        self._spacing = max(1, min(cost, overlap // _SEEDED))
         self._sharpness = 1.0
 
     @property
