@@ -56,6 +56,17 @@ def test_any_range(gain, level):
     assert error(ep.inpaint(image, SQUARE), image, SQUARE) < 0.05 * gain
 
 
+def test_a_hot_pixel_spoils_nothing():
+    image = WAVES.copy()
+    image[3, 3] = 1e9
+    assert error(ep.inpaint(image, SQUARE), image, SQUARE) < 0.1
+
+
+def test_a_faint_channel_is_filled_as_well_as_a_strong_one():
+    image = np.dstack([1000 * WAVES, np.sin(X / 7 - Y / 2)[:40, :48]])
+    assert error(ep.inpaint(image, SQUARE, channel_axis=2)[..., 1], image[..., 1], SQUARE) < 0.1
+
+
 def test_a_given_epitome_helps_where_no_patch_is_whole():
     motif = np.random.default_rng(0).random((12, 12))
     image = np.tile(motif, (4, 4))

@@ -73,12 +73,19 @@ def test_channels_frames_and_chunks():
     np.testing.assert_array_equal(lazy, whole)
 
 
-def test_counts_stay_in_their_range():
-    spots = np.where(blobs(32, 32) > 0.7, 255, 0).astype(np.uint8)
+@pytest.mark.parametrize(("dtype", "ends"), [("u1", (0, 255)), ("i1", (-128, 127)), ("?", (0, 1))])
+def test_counts_stay_in_their_range(dtype, ends):
+    spots = np.where(blobs(32, 32) < 0.7, *ends)
     spots[::5] //= 9
-    fine = ep.upscale(spots, 2)
-    assert (fine.min(), fine.max()) == (0, 255)
+    fine = ep.upscale(spots.astype(dtype), 2)
+    assert (fine.min(), fine.max()) == ends
     np.testing.assert_allclose(block_means(fine, 2), spots, atol=1e-3)
+
+
+def test_a_hot_pixel_in_the_example_spoils_nothing():
+    coarse, example = block_means(SHARP, 4), EXAMPLE.astype(np.uint16)
+    example[50, 50] = 65535
+    assert gain(ep.upscale(coarse, 4, examples=example), coarse, SHARP) > 1.5
 
 
 def test_missing_pixels_stay_missing_and_spoil_nothing():

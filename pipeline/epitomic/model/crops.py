@@ -18,6 +18,8 @@ _MOST_CHANNELS = 32
 _OUTLIERS = 0.05  # percent at each end that do not count towards the spread
 _PLENTY = 2**15  # pixels, to find a palette from
 _FARTHEST = 1e6  # spreads from the centre; keeps squares finite
+_HOT = 2  # times the usual range, beyond it
+_FAINTEST = 1e-3  # of the first plane's spread
 
 
 def require_intensities(epitome: Epitome) -> None:
@@ -36,7 +38,8 @@ def require_few_channels(source: Source) -> None:
 def draw_crops(sources: Sequence[Source], least: Shape, pixels: int) -> list[Array]:
     """Return random crops with that many known pixels, or all that there are.
 
-    They overlap so that none is under the `least` size, unless its image is.
+    They overlap so that none is under the `least` size, unless its image is. Hot pixels are cut
+    down, since one would swamp every covariance.
     """
     pixels //= max(1, sources[0].channels // 3)
     smallest = np.min([least, *(source.space for source in sources)], axis=0)
@@ -51,7 +54,20 @@ def draw_crops(sources: Sequence[Source], least: Shape, pixels: int) -> list[Arr
             break
     if not crops:
         raise InputError("Every pixel is masked, NaN or infinite; leave some to learn from.")
-    return crops
+    low, high = _usual_range(_some_pixels(crops))
+    margin = np.where(low < high, _HOT * (high - low), np.inf)
+    return [crop.clip(low - margin, high + margin) for crop in crops]
+
+
+def _some_pixels(crops: Sequence[Array]) -> Array:
+    pixels = np.concatenate([crop[~np.isnan(crop[..., 0])] for crop in crops])
+    return pixels[:: 1 + len(pixels) // _PLENTY]
+
+
+def _usual_range(pixels: Array) -> tuple[Array, Array]:
+    """Return each channel's least and greatest value, without at least one outlier at each end."""
+    low = np.percentile(pixels, _OUTLIERS, axis=0, method="higher")
+    return low, np.percentile(pixels, 100 - _OUTLIERS, axis=0, method="lower")
 
 
 def count_known(crop: Array) -> int:
@@ -60,26 +76,27 @@ def count_known(crop: Array) -> int:
 
 @dataclass(frozen=True)
 class Palette:
-    """Turns channels into uncorrelated float32 planes, of which the first has a variance of one."""
+    """Turns channels into uncorrelated float32 planes with a variance of one, strongest first."""
 
     centre: Array
     axes: Array  # (channel, plane), orthonormal
-    spread: float
+    spread: float  # along the first
+    shares: Array  # of that, along each
     is_positive: bool  # whether no value was under zero
 
     @classmethod
     def of(cls, crops: Sequence[Array]) -> "Palette":
-        values = np.concatenate([crop[~np.isnan(crop[..., 0])] for crop in crops])
-        values, is_positive = values[:: 1 + len(values) // _PLENTY], bool(values.min() >= 0)
-        low, centre, high = np.percentile(values, [_OUTLIERS, 50, 100 - _OUTLIERS], axis=0)
+        values, is_positive = _some_pixels(crops), not any((crop < 0).any() for crop in crops)
+        (low, high), centre = _usual_range(values), np.median(values, axis=0)
         variances, axes = main_components(np.where(low < high, values.clip(low, high), values))
-        return cls(centre, axes, float(np.sqrt(variances[0])) or 1.0, is_positive)
+        spread = float(np.sqrt(variances[0])) or 1.0
+        return cls(centre, axes, spread, (np.sqrt(variances) / spread).clip(_FAINTEST), is_positive)
 
     def planes(self, values: Array) -> Array:
         """Return (z, y, x, channel) values as (plane, z, y, x)."""
-        planes = np.tensordot(self.axes / self.spread, values - self.centre, (0, 3))
+        planes = np.tensordot(self.axes / self.spread / self.shares, values - self.centre, (0, 3))
         return planes.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 
     def change(self, planes: Array) -> Array:
         """Return a change of the planes as one of the values."""
-        return np.tensordot(planes, self.axes * self.spread, (0, 1))
+        return np.tensordot(planes, self.axes * self.spread * self.shares, (0, 1))

@@ -21,7 +21,8 @@ _AT_ONCE = 256  # patches whose products stay in the cache
 
 def patches_at(plane: Array, patch: Triple, firsts: Array) -> Array:
     """Return (patch, pixel) from a (z, y, x) plane, given (patch, 3) first corners."""
-    return sliding_window_view(plane, patch)[*firsts.T].reshape(len(firsts), prod(patch))
+    windows: Array = sliding_window_view(plane, patch)[*firsts.T]
+    return windows.reshape(len(firsts), prod(patch))
 
 
 def centred(patches: Array) -> Array:
@@ -47,7 +48,8 @@ def covariances_of(scatters: Array, counts: Array, shared: Array) -> Array:
     sums += scatters
     sums += scatters[..., ::-1, ::-1]  # a half turn changes no stationary texture's covariance
     sums /= 2 * (counts + _PRIOR_PATCHES)
-    return np.add(sums, floor, out=sums)
+    sums += floor
+    return np.asarray(sums)
 
 
 def precisions_of(covariances: Array) -> Array:

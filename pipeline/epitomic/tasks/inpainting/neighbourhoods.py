@@ -30,7 +30,7 @@ class Neighbourhoods:
         needed = np.unique(apart.col)
         self._nearness = apart.tocsr()[:, needed].astype(np.float32)
         # Every other patch stands for two.
-        members = places[needed, None] * cell + np.argwhere(np.indices(cell).sum(0) % 2 == 0)
+        members = places[needed, None] * cell + np.argwhere(np.indices(list(cell)).sum(0) % 2 == 0)
         self._members = np.minimum(members, np.subtract(known.shape, 1)).reshape(-1, 3)
         inside = (members < known.shape).all(2)
         self._weights = 2 * known[*self._members.T].reshape(inside.shape) ** _WARINESS * inside

@@ -23,6 +23,7 @@ _SAMPLE = 2**20  # pixels
 _PATCHES = (2**14, 2**15)  # to learn the groups from: in an image, and in a volume
 _FEWEST_PATCHES = 2**12  # with fewer whole ones, those with gaps are used too
 _GROUPS = 16
+_LOUDEST = 50  # spreads from the centre; a hot pixel would swamp the covariances around it
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Predictor:
     def predicted(self, values: Array) -> Array:
         """Return a (z, y, x, channel) block with the most probable value in each gap."""
         guess = guessed(values, self.epitome)
-        planes = self.palette.planes(guess)
+        planes = self.palette.planes(guess).clip(-_LOUDEST, _LOUDEST)
         solved = planes.copy()
         Field(np.isnan(values[..., 0]), triple(self.patch)).solve(solved, self.groups)
         return guess + self.palette.change(solved - planes)

@@ -114,7 +114,7 @@ class Quilt:
         """Return (..., pixel, channel), given (..., 3) first corners."""
         windows = sliding_window_view(values, (*self._patch, values.shape[3]))
         shape = (*firsts.shape[:-1], prod(self._patch), values.shape[3])
-        return windows[*np.moveaxis(firsts, -1, 0), 0].reshape(shape)
+        return np.reshape(windows[*np.moveaxis(firsts, -1, 0), 0], shape)
 
     def _standard(self, values: Array) -> Array:
         """Return values in units that float32 can square."""

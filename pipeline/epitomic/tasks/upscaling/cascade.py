@@ -38,11 +38,13 @@ class Cascade:
         usable = [crop for crop in crops if np.greater_equal(crop.shape[1:], least).all()]
         pairs = list(pairs_of(geometry, usable))
         first, corrections = FirstMap.of(geometry, pairs, len(crops[0]), cautious), []
-        estimates = list(parallel_map(first.estimate, [pair.coarse for pair in pairs]))
+        estimates = [
+            e[0] for e in parallel_map(first.estimate, [pair.coarse[:1] for pair in pairs])
+        ]
         looks = _CAUTIOUS_LOOKS if cautious else _LOOKS
         for done, look in enumerate(looks if pairs else ()):
             report("Learning to upscale", done / len(looks))
-            view = View.of(geometry, look(geometry), [each[0] for each in estimates], seed=done)
+            view = View.of(geometry, look(geometry), estimates, seed=done)
             corrections.append(Correction.fitted(view, pairs, estimates, cautious))
         return cls(first, corrections, (1,) if cautious else (1, -1))
 
@@ -51,7 +53,7 @@ class Cascade:
             turned = coarse[:, ::turn, ::turn, ::turn]
             estimate = self.first.estimate(turned)
             for correction in self.corrections:
-                correction.correct(turned, estimate)
+                correction.correct(turned[0], estimate[0])
             return estimate[:, ::turn, ::turn, ::turn]
 
         return np.asarray(sum(parallel_map(turned_by, self.turns)) / len(self.turns))

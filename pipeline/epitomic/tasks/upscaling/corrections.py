@@ -1,11 +1,12 @@
-"""A linear map at each region of an epitome, for what estimates miss there.
+"""A linear map at each region of an epitome, for what (z, y, x) estimates miss there.
 
-Arrays are (plane, z, y, x), and the first plane decides which map a pixel gets.
+Only the strongest plane is corrected: its regions say little of the others.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,62 +18,56 @@ from epitomic.tasks.upscaling.maps import fitted_maps, moments_of
 from epitomic.tasks.upscaling.pairs import Pair
 from epitomic.tasks.upscaling.views import REGIONS, View
 
-_PLANES = 3  # that are corrected; the regions say little of fainter ones
 _BATCHES = 8  # fixed, so that sums do not depend on the cores
+
+
+class _Example(NamedTuple):
+    pair: Pair
+    estimate: Array
+    features: Features
+    best: Array  # (pixel, 1): the most probable region
 
 
 @dataclass(frozen=True)
 class Correction:
     view: View
-    matrices: Sequence[Array]  # (region, feature, pixel of a window) for the leading planes
+    maps: Array  # (region, feature, pixel of a window)
 
     @classmethod
     def fitted(
         cls, view: View, pairs: Sequence[Pair], estimates: Sequence[Array], cautious: bool
     ) -> "Correction":
         """Fit the maps, and correct the examples' own estimates in place."""
-        found = parallel_map(view.regions, [estimate[0] for estimate in estimates])
-        best, matrices = [regions[:, :1].copy() for regions, _ in found], []
-        for plane in range(len(estimates[0]))[:_PLANES]:
-            examples = [
-                _Example(view.geometry, pair, estimate, regions, plane)
-                for pair, estimate, regions in zip(pairs, estimates, best, strict=True)
-            ]
-            batches = [examples[batch] for batch in split(len(examples), _BATCHES)]
-            maps = fitted_maps(np.asarray(sum(parallel_map(_moments, batches))), cautious)
-            list(parallel_map(partial(_Example.correct, maps=maps), examples))
-            matrices.append(maps)
-        return cls(view, matrices)
+
+        def example(at: int) -> _Example:
+            features = Features.of(view.geometry, pairs[at].coarse[0], estimates[at])
+            return _Example(
+                pairs[at], estimates[at], features, view.regions(estimates[at])[0][:, :1]
+            )
+
+        examples = list(parallel_map(example, range(len(pairs))))
+        batches = [examples[batch] for batch in split(len(examples), _BATCHES)]
+        moments = sum(parallel_map(partial(_moments, view.geometry), batches))
+        correction = cls(view, fitted_maps(np.asarray(moments), cautious))
+        list(parallel_map(correction._correct_example, examples))
+        return correction
 
     def correct(self, coarse: Array, estimate: Array) -> None:
         """Improve an estimate in place, with each pixel's maps weighed by its posterior."""
-        geometry, (regions, shares) = self.view.geometry, self.view.regions(estimate[0])
-        for plane, fine, maps in zip(coarse, estimate, self.matrices, strict=False):
-            changes = Features.of(geometry, plane, fine).mapped(maps, regions, shares)
-            fine += geometry.blended(changes, plane.shape)
+        features = Features.of(self.view.geometry, coarse, estimate)
+        changes = features.mapped(self.maps, *self.view.regions(estimate))
+        estimate += self.view.geometry.blended(changes, coarse.shape)
+
+    def _correct_example(self, example: _Example) -> None:
+        pair, estimate, features, best = example
+        changes = features.mapped(self.maps, best, np.ones(best.shape, np.float32))
+        estimate += self.view.geometry.blended(changes, pair.coarse.shape[1:])
 
 
-class _Example:
-    """One plane of a pair, with its estimate so far and the region of each pixel."""
-
-    def __init__(
-        self, geometry: Geometry, pair: Pair, estimate: Array, regions: Array, plane: int
-    ) -> None:
-        self._geometry, self._estimate, self._regions = geometry, estimate[plane], regions
-        self._coarse, self._fine, self._half = pair.coarse[plane], pair.fine[plane], pair.half
-
-    def rows(self) -> tuple[Array, Array, Array]:
-        """Return for each pixel its features, what its window misses, and its region and half."""
-        self._features = Features.of(self._geometry, self._coarse, self._estimate)
-        labels = self._regions[:, 0] + REGIONS * np.resize(self._half, len(self._regions))
-        return self._features.rows(), self._geometry.windows(self._fine - self._estimate), labels
-
-    def correct(self, maps: Array) -> None:
-        changes = self._features.mapped(maps, self._regions, np.ones(self._regions.shape, "f4"))
-        self._estimate += self._geometry.blended(changes, self._coarse.shape)
-
-
-def _moments(examples: Sequence[_Example]) -> Array:
-    features, misses, labels = map(np.concatenate, zip(*map(_Example.rows, examples), strict=True))
-    sums = moments_of(features, misses, labels, 2 * REGIONS)
+def _moments(geometry: Geometry, examples: Sequence[_Example]) -> Array:
+    """Return (half, region, feature, feature or value) sums of products."""
+    rows = [each.features.rows() for each in examples]
+    misses = [geometry.windows(each.pair.fine[0] - each.estimate) for each in examples]
+    labels = [e.best[:, 0] + REGIONS * np.resize(e.pair.half, len(e.best)) for e in examples]
+    sums = moments_of(np.vstack(rows), np.vstack(misses), np.hstack(labels), 2 * REGIONS)
     return sums.reshape(2, REGIONS, *sums.shape[1:])

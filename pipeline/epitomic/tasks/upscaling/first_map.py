@@ -47,8 +47,9 @@ class FirstMap:
         return cls(geometry, cautious, matrices)
 
     def estimate(self, coarse: Array) -> Array:
+        """Return the fine planes, given all or the leading coarse ones."""
         planes = []
-        for plane, matrix in zip(coarse, self.matrices, strict=True):
+        for plane, matrix in zip(coarse, self.matrices, strict=False):
             detail = _terms(self.geometry, plane, self.cautious) @ matrix
             planes.append(self.geometry.joined(detail.reshape(*plane.shape, -1) + plane[..., None]))
         return np.stack(planes)

@@ -72,7 +72,8 @@ class Lesson:
         apart = float(np.linalg.norm(own.centre - taught.centre)) / taught.spread
         alike = max(apart, own.spread / taught.spread, taught.spread / own.spread) < _UNLIKE
         both = taught.is_positive and own.is_positive
-        palette = replace(taught if alike else own, axes=taught.axes, is_positive=both)
+        units = taught if alike else own
+        palette = replace(taught, centre=units.centre, spread=units.spread, is_positive=both)
         return replace(self, palette=palette)
 
     def detail(self, values: Array) -> Array:
@@ -119,7 +120,9 @@ def taught_by_itself(source: Source, factors: Shape) -> Lesson:
 
 
 def _of_planes(geometry: Geometry, planes: Sequence[Array]) -> Cascade:
-    return Cascade.of(geometry, [*planes, *(each.swapaxes(2, 3) for each in planes)])
+    """Two families of planes are averaged, so a half turn would add little."""
+    cascade = Cascade.of(geometry, [*planes, *(each.swapaxes(2, 3) for each in planes)])
+    return replace(cascade, turns=(1,))
 
 
 def _steps(factors: Shape) -> list[Shape]:

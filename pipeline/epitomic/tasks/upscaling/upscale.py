@@ -52,7 +52,7 @@ class UpscaleTask(Task):
         if self._examples:
             require_alike(self._examples)
         self._lessons: dict[Shape, Lesson] = {}  # of the examples, which all images share
-        self._highest = np.inf
+        self._range = (-np.inf, np.inf)
         self.outputs = {"upscaled": Output("float32", is_image=True)}
 
     def fit(self, source: Source) -> Self:
@@ -66,11 +66,8 @@ class UpscaleTask(Task):
         for example in self._examples:
             _require_suitable(example, source, factors)
         tile = tuple(min(_COARSE_TILE[ndim], _FINE_TILE[ndim] // each) for each in factors)
-        dtype = np.dtype(source.array.dtype)
-        return self.but(
-            reach=Reach.around(_HALO[ndim], ndim, zoom=factors, tile=tile),
-            _highest=np.iinfo(dtype).max if dtype.kind in "iu" else np.inf,
-        )
+        reach = Reach.around(_HALO[ndim], ndim, zoom=factors, tile=tile)
+        return self.but(reach=reach, _range=_range_of(np.dtype(source.array.dtype)))
 
     def prepare(self, source: Source) -> Lesson | None:
         factors = self.reach.zoom
@@ -87,10 +84,16 @@ class UpscaleTask(Task):
         if lesson is None:
             return {"upscaled": tile.values}
         detail = lesson.detail(tile.values)
-        lowest = 0 if lesson.palette.is_positive else -np.inf
+        limits = 0 if lesson.palette.is_positive else self._range[0], self._range[1]
         channels = zip(np.moveaxis(detail, 3, 0), np.moveaxis(tile.values, 3, 0), strict=True)
-        agreed = [agreeing(geometry, *channel, lowest, self._highest) for channel in channels]
+        agreed = [agreeing(geometry, *channel, *limits) for channel in channels]
         return {"upscaled": np.stack(agreed, axis=3)}
+
+
+def _range_of(dtype: np.dtype) -> tuple[float, float]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
 
 
 def _as_example(epitome: Epitome) -> Source:
