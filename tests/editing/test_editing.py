@@ -33,6 +33,11 @@ def test_brightness_invariance_adds_no_offset():
     np.testing.assert_allclose(edited, FRAMES + 500 + 30 * WHERE, atol=1e-2)
 
 
+def test_a_painted_array_may_be_grey_as_colour_with_alpha():
+    painted = np.dstack([MEAN + 30 * SPOT] * 3 + [np.full_like(MEAN, 255)])
+    np.testing.assert_allclose(ep.edit(FRAMES, EPITOME, painted), FRAMES + 30 * WHERE, atol=1e-3)
+
+
 def test_through_a_paint_program_that_saves_colour(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     EPITOME.save("m.epitome")

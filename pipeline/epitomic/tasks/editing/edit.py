@@ -34,9 +34,7 @@ class EditTask(Task):
 def _change(epitome: Epitome, painted: Epitome | ArrayLike | Sequence[Source]) -> Array:
     """Return what the paint adds to the mean. Rounding to the picture's type is no paint."""
     mean = epitome.as_volumes()[0]
-    picture = _channels_last(epitome, painted)
-    if picture.shape[-1] == 3 and epitome.channels == 1 and not np.ptp(picture, axis=-1).any():
-        picture = picture[..., :1]  # as paint programs save grey
+    picture = _without_extras(_channels_last(epitome, painted), epitome.channels)
     if picture.shape != (wanted := (*epitome.shape, epitome.channels)):
         raise InputError(
             f"The painted mean is {by(picture.shape[:-1])} with {picture.shape[-1]} channel(s), "
@@ -51,6 +49,16 @@ def _change(epitome: Epitome, painted: Epitome | ArrayLike | Sequence[Source]) -
         limits = np.iinfo(picture.dtype)
         same = np.abs(picture - mean.clip(limits.min, limits.max)) < 1
     return np.where(same, 0, picture - mean)
+
+
+def _without_extras(picture: Array, channels: int) -> Array:
+    """Drop what paint programs add when they save: an opaque alpha, and grey as three colours."""
+    if (picture.shape[-1], channels) in ((2, 1), (4, 1), (4, 3)):
+        alpha = picture[..., -1]
+        picture = picture[..., :-1] if (alpha == alpha.flat[0]).all() else picture
+    if (picture.shape[-1], channels) == (3, 1) and (picture == picture[..., :1]).all():
+        return picture[..., :1]
+    return picture
 
 
 def _channels_last(epitome: Epitome, painted: ArrayLike) -> Array:
