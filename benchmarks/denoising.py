@@ -16,7 +16,6 @@ from skimage import data
 
 import epitomic as ep
 from common import middle, parser_for, read, row, table, timed
-from epitomic.tasks.denoising.whole_image import learn_whole_image
 
 SIGMA = 25 / 255
 arguments = None
@@ -106,6 +105,43 @@ def colour(folder):
         row(name, f"{peer:.2f} dB", f"{ours:.2f} dB", f"{ours - peer:+.2f}")
 
 
+def noises(rng):
+    """Return ways to spoil an image of values from 0 to 1."""
+
+    def photons(clean, count):
+        return rng.poisson(clean * count) / count
+
+    def smeared(clean, blur):
+        grain = gaussian_filter(rng.normal(size=clean.shape), blur)
+        return clean + 0.06 * grain / grain.std()
+
+    return {
+        "Up to 60 photons, and read noise": lambda c: rng.normal(photons(c, 60), 0.02),
+        "Up to 4 photons": lambda c: photons(c, 4),
+        "Photons, inverted": lambda c: 1 - photons(1 - c, 60),
+        "Photons, under a gamma of 2.2": lambda c: photons(c**2.2, 300) ** (1 / 2.2),
+        "Speckle of 20%": lambda c: rng.normal(c, c / 5),
+        "σ = 25, clipped": lambda c: rng.normal(c, SIGMA).clip(0, 1),
+        "σ = 5, then 4 bits": lambda c: np.rint(15 * rng.normal(c, 5 / 255)) / 15,
+        "σ = 15, correlated by 0.43": lambda c: smeared(c, 0.6),
+        "σ = 15, by 0.59 along rows": lambda c: smeared(c, (0, 0.7)),
+        "σ = 15, by 0.68": lambda c: smeared(c, 0.8),
+    }
+
+
+def other_noise(folder):
+    cleans = middle(data.camera(), 256) / 255, middle(data.cell(), 256) / 255
+    table("Noise", *["Measured σ over true", "Best blur", "`denoise`"] * len(cleans))
+    for name, spoil in noises(np.random.default_rng(1)).items():
+        cells = []
+        for clean in cleans:
+            noisy = spoil(clean)
+            ratio = ep.estimate_noise(noisy).sigma[0] / (noisy - clean).std()
+            blur = at_its_best(gaussian_filter, noisy, clean, (0.3, 6))
+            cells += [f"{ratio:.2f}", f"{blur:.1f}", f"{psnr(ep.denoise(noisy), clean):.1f}"]
+        row(name, *cells)
+
+
 def clean_images(folder):
     """How little an image without added noise changes."""
     images = pictures(folder, "set12") | pictures(folder, "bsd68")
@@ -175,7 +211,7 @@ def figure4(folder):
             oracle_wiener(noisy, clean, sigma),
             mixed,
             ep.reconstruct(noisy, epitome),
-            learn_whole_image(noisy, epitome, n_iter=2).hidden,
+            ep.learn_whole_image(noisy, epitome, n_iter=2).hidden,
             ep.denoise(noisy, channel_axis=2),
         )
         snr = [psnr(result, clean) + 10 * np.log10(clean.var()) for result in results]
@@ -195,7 +231,7 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    everything = photographs, confocal, video, colour, clean_images, figure4, speed
+    everything = photographs, confocal, video, colour, other_noise, clean_images, figure4, speed
     items = {item.__name__: item for item in everything}
     parser = parser_for(items, __doc__)
     parser.add_argument("--cache", type=Path, help="a JSON file in which to keep BM3D's scores")

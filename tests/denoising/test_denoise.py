@@ -64,6 +64,14 @@ def test_counted_photons_keep_the_intensity_of_dim_and_bright_objects():
         assert result[clean == level].mean() == pytest.approx(counts[clean == level].mean(), 0.04)
 
 
+def test_speckle_is_removed_from_bright_parts_as_from_dim_ones():
+    clean = 5 + 500 * gaussian_filter(
+        data.binary_blobs(128, 0.3, volume_fraction=0.2, rng=0) * 1.0, 2
+    )
+    noisy = with_noise(clean, clean / 5)
+    assert error(ep.denoise(noisy), clean) < best_blur(noisy, clean)
+
+
 def test_correlated_noise_is_removed_better_when_it_is_measured():
     clean = gaussian_filter(data.camera()[:160, 150:310].astype(float), 0.7)
     noise = gaussian_filter(with_noise(0 * clean), 0.55)
@@ -144,7 +152,7 @@ def test_chunks_change_no_bit_and_tiles_leave_no_seam(tmp_path):
 
 
 def test_chunked_frames():
-    noisy = with_noise(np.stack([CAMERA[i : i + 20, :20] for i in range(22)]))
+    noisy = with_noise(np.stack([CAMERA[i : i + 12, :20] for i in range(70)]))
     lazy = ep.denoise(da.from_array(noisy, chunks=(3, 11, 20)), spatial_ndim=2)
     np.testing.assert_array_equal(lazy.compute(), ep.denoise(noisy, spatial_ndim=2))
 

@@ -25,8 +25,20 @@ def test_photons_and_read_noise():
     assert "brighter" in noise.describe()
 
 
-def test_correlation_along_scan_lines():
-    grain = gaussian_filter1d(np.random.default_rng(0).normal(size=CLEAN.shape), 0.5, axis=1)
+@pytest.mark.parametrize(
+    "variance",
+    [lambda x: 9 + (x / 5) ** 2, lambda x: 4 * (260 - x), lambda x: 20 + x * (255 - x) / 50],
+    ids=["speckle", "inverted", "humped"],
+)
+def test_other_changes_with_the_intensity(variance):
+    noise = ep.estimate_noise(np.random.default_rng(0).normal(CLEAN, np.sqrt(variance(CLEAN))))
+    levels = np.array([30, 120, 200])
+    assert noise.variance(levels) == pytest.approx(variance(levels), rel=0.15)
+
+
+@pytest.mark.parametrize("smear", [0.5, 0.7])
+def test_correlation_along_scan_lines(smear):
+    grain = gaussian_filter1d(np.random.default_rng(0).normal(size=CLEAN.shape), smear, axis=1)
     noise = ep.estimate_noise(CLEAN + 15 * grain / grain.std())
     along = np.corrcoef(grain[:, 1:].ravel(), grain[:, :-1].ravel())[0, 1]
     assert noise.correlation == pytest.approx([0, along], abs=0.04)
@@ -46,6 +58,5 @@ def test_a_fine_grain_alone_is_texture(blur):
 
 
 def test_clean_texture_is_not_noise():
-    gravel, flat = ep.estimate_noise([data.gravel(), np.ones((30, 30))])
-    assert gravel.sigma < 1.5
-    assert flat.describe() == "No noise was found."
+    for noise in ep.estimate_noise([data.gravel(), np.ones((30, 30))]):
+        assert noise.describe() == "No noise was found."

@@ -1,7 +1,7 @@
 """How one channel's noise changes with its intensity, and the units in which it does not."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike as Numbers
@@ -18,13 +18,13 @@ _KNOTS = np.sinh(np.linspace(0, 100, 1024))  # standard deviations from dark
 
 
 class Growth(NamedTuple):
-    """The fields are those of `Noise`."""
+    """The fields are those of `Noise`: numbers for one channel, or arrays for several."""
 
-    floor: Array | float = 0.0
-    dark: Array | float = 0.0
-    gain: Array | float = 0.0
-    curvature: Array | float = 0.0
-    bright: Array | float = np.inf
+    floor: Any = 0.0
+    dark: Any = 0.0
+    gain: Any = 0.0
+    curvature: Any = 0.0
+    bright: Any = np.inf
 
     @classmethod
     def of(cls, readings: list[Reading]) -> "Growth":

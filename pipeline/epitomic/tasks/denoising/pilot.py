@@ -109,14 +109,14 @@ class Pilot:
         for own, mean, wiener in zip(classes, means[component], filters[component], strict=False):
             weights[own] = weight = 1 / (1 + np.square(np.eye(len(mean)) - wiener).sum())
             rows[own] = (rows[own] - mean) @ (wiener * np.float32(weight))
-        sums = np.zeros((2, *values.shape), np.float32)
+        sums, totals = np.zeros((2, *values.shape), np.float32)
         grid = patches_of(values, patch, stride).shape[:4]
         for column, offset in zip(rows.T, np.ndindex(patch), strict=True):
             axes = zip(offset, grid[1:], stride, strict=True)
             place = tuple(slice(at, at + count * by, by) for at, count, by in axes)
-            sums[0, :, *place] += column.reshape(grid)
-            sums[1, :, *place] += weights.reshape(grid)
-        return np.asarray(sums[0] / sums[1])
+            sums[:, *place] += column.reshape(grid)
+            totals[:, *place] += weights.reshape(grid)
+        return np.asarray(sums / totals)
 
 
 def _stride(patch: Triple) -> Triple:

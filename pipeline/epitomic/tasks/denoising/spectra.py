@@ -98,7 +98,7 @@ class Spectra:
     def fine_power(self, correlation: Array) -> Array:
         """Return each block's variance, if its finest scales held only such noise."""
         fine = self._frequency >= _FINE
-        return np.asarray((self.power[:, fine] / self._noise(correlation)[fine]).mean(1))
+        return np.asarray(self.power[:, fine].sum(1) / self._noise(correlation)[fine].sum())
 
     def correlation(self) -> Array:
         """Return the correlation of neighbours' noise along (z, y, x)."""
