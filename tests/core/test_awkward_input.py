@@ -28,7 +28,7 @@ AWKWARD = {
     "mostly missing": np.where(NOISE > 0.02, np.nan, NOISE),
     "hot pixel": with_pixel(1e9),
     "one bright pixel": with_pixel(2) == 2,
-    "largest float": with_pixel(3e38).astype(np.float32),
+    "huge float": with_pixel(9e35).astype(np.float32),
     "huge integers": (NOISE * 2**62).astype(np.uint64),
     "strided": np.asfortranarray(NOISE)[::-1, ::2],
 }
@@ -52,9 +52,9 @@ def test_results_are_finite(name, options):
         assert_allclose(rebuilt, image, atol=1e-5)
 
 
-def test_nan_and_infinity_are_masks():
+def test_nan_infinity_and_no_data_are_masks():
     masked = ep.learn(NOISE, mask=with_pixel(-1) >= 0)
-    for value in (np.nan, np.inf):
+    for value in (np.nan, np.inf, np.finfo(np.float32).min):
         assert_array_equal(ep.learn(with_pixel(value)).mean, masked.mean)
 
 

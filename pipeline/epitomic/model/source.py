@@ -13,6 +13,8 @@ from epitomic.model.axes import Axes, Shape, resolve_axes
 ArrayLike = Any  # NumPy, dask, zarr, or anything else with a shape, a dtype and slicing
 Region = tuple[slice, ...]
 
+_NO_DATA = 1e36  # GeoTIFF and netCDF mark gaps by values near the ends of float32
+
 
 @dataclass(frozen=True)
 class Source:
@@ -99,11 +101,11 @@ def whole_region(shape: Sequence[int]) -> Region:
 def pixels(raw: Array) -> Array:
     """Return one frame's block as float64 (z, y, x, channel).
 
-    A pixel that is masked, NaN or infinite in any channel is missing: NaN in all of them.
+    A pixel that is masked, NaN or all but infinite in any channel is missing: NaN in all of them.
     """
     values = np.array(raw, np.float64).reshape(*triple(raw.shape[:-1]), -1)
     if raw.dtype.kind == "f" or np.ma.is_masked(raw):
-        missing = ~np.isfinite(values) | np.ma.getmaskarray(raw).reshape(values.shape)
+        missing = ~(np.abs(values) < _NO_DATA) | np.ma.getmaskarray(raw).reshape(values.shape)
         if missing.any():
             values[missing.any(3)] = np.nan
     return values
