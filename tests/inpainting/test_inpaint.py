@@ -95,10 +95,11 @@ def test_a_dropped_frame_follows_the_motion():
         ep.inpaint(video, dropped, spatial_ndim=2)
 
 
-def test_a_nan_in_one_channel_leaves_the_others():
+@pytest.mark.parametrize("gap", [np.nan, np.finfo(np.float32).min])
+def test_a_gap_in_one_channel_leaves_the_others(gap):
     image = np.stack([WAVES, np.random.default_rng(0).random(WAVES.shape)]).astype(np.float32)
     damaged = image.copy()
-    damaged[0, SQUARE] = np.nan
+    damaged[0, SQUARE] = gap
     filled = ep.inpaint(damaged, channel_axis=0)
     np.testing.assert_array_equal(filled[1], image[1])
     assert error(filled[0], WAVES, SQUARE) < 0.1

@@ -13,7 +13,7 @@ from epitomic.model.axes import Axes, Shape, resolve_axes
 ArrayLike = Any  # NumPy, dask, zarr, or anything else with a shape, a dtype and slicing
 Region = tuple[slice, ...]
 
-_NO_DATA = 1e36  # GeoTIFF and netCDF mark gaps by values near the ends of float32
+_NO_DATA = np.float32(1e36)  # GeoTIFF and netCDF mark gaps by values near the ends of float32
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,19 @@ def whole_region(shape: Sequence[int]) -> Region:
 def pixels(raw: Array) -> Array:
     """Return one frame's block as float64 (z, y, x, channel).
 
-    A pixel that is masked, NaN or all but infinite in any channel is missing: NaN in all of them.
+    A pixel that is missing in any channel is NaN in all of them.
     """
     values = np.array(raw, np.float64).reshape(*triple(raw.shape[:-1]), -1)
     if raw.dtype.kind == "f" or np.ma.is_masked(raw):
-        missing = ~(np.abs(values) < _NO_DATA) | np.ma.getmaskarray(raw).reshape(values.shape)
+        missing = is_missing(raw).reshape(values.shape)
         if missing.any():
             values[missing.any(3)] = np.nan
     return values
+
+
+def is_missing(raw: Array) -> Array:
+    """Return which single values are masked, NaN or all but infinite."""
+    return np.asarray(~(np.abs(np.asarray(raw)) < _NO_DATA) | np.ma.getmaskarray(raw))
 
 
 def as_array(image: ArrayLike) -> ArrayLike:

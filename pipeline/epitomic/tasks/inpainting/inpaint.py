@@ -16,7 +16,7 @@ from epitomic.model.crops import require_few_channels, require_intensities
 from epitomic.model.densities import Gaussian
 from epitomic.model.epitome import Epitome
 from epitomic.model.fitting import sources_for
-from epitomic.model.source import ArrayLike, Region, Source, with_marks
+from epitomic.model.source import ArrayLike, Region, Source, is_missing, with_marks
 from epitomic.tasks.common import run_each
 from epitomic.tasks.inpainting.filling import HALO, Filler
 from epitomic.tasks.inpainting.predictor import Predictor
@@ -75,9 +75,9 @@ class InpaintTask(Task):
 
 def _keep_known_channels(filled: Array, source: Source, region: Region) -> None:
     """A pixel that lacks one channel was predicted in all, but only that one was missing."""
-    raw = np.ma.masked_invalid(source.raw(region)).reshape(filled.shape)
-    known = ~np.ma.getmaskarray(raw) & (source.read_marks(region) == 0)[..., None]
-    np.copyto(filled, raw.data, where=known)
+    raw = source.raw(region).reshape(filled.shape)
+    known = ~is_missing(raw) & (source.read_marks(region) == 0)[..., None]
+    np.copyto(filled, raw, where=known)
 
 
 def inpaint(
