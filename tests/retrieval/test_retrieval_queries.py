@@ -54,13 +54,13 @@ def test_a_region_smaller_than_a_patch_is_widened():
 @pytest.mark.parametrize("shape", [(600,), (150, 150), (20, 20, 20)])
 def test_a_copy_outranks_parts_of_the_same_texture(shape):
     images = np.stack([ground(*shape, seed=seed) for seed in range(8)])
-    side = {1: 64, 2: 20, 3: 16}[len(shape)]
+    side = {1: 64, 2: 32, 3: 16}[len(shape)]
     box, moved = ((slice(at, at + side),) * len(shape) for at in (1, 3))
     images[5][moved] = images[0][box]
     index = ep.build_index(images, spatial_ndim=len(shape))
     hits = ep.search(index, image=images[0], region=box)
     assert best(hits, 2) == (0, 5)
-    assert hits.scores[5] - hits.scores[hits.order[2]] > 1.5
+    assert hits.scores[5] - hits.scores[hits.order[2]] > 2.5
 
 
 def test_whole_images_find_their_own_texture():

@@ -5,7 +5,9 @@ import csv
 import dask.array as da
 import numpy as np
 import pytest
+from scipy import ndimage
 from segment_helpers import bands, discs, iou, rings, weave
+from skimage import data
 
 import epitomic as ep
 
@@ -59,9 +61,11 @@ def test_textures_are_clustered_commonest_first():
     assert iou(ep.segment(weave(truth, 1), ep.cluster_textures(weave(truth), 3)), truth) > 0.85
 
 
-def test_small_bright_things_are_a_cluster():
-    image, truth = discs((128, 128), 9, 11)
-    assert iou(ep.segment(image, ep.cluster_textures(image, 2)), truth) > 0.6
+def test_stained_tissue_is_a_cluster():
+    image = data.immunohistochemistry()[::2, ::2]
+    stained = ndimage.gaussian_filter(image[..., 0] - 1.0 * image[..., 2], 3) > 25
+    first = ep.segment(image, ep.cluster_textures(image, 2, channel_axis=-1)) == 1
+    assert max(iou(first, stained), iou(~first, stained)) > 0.8
 
 
 @pytest.mark.parametrize(("k", "message"), [(1, "from 2 up"), (65, "at most"), (3, "too plain")])

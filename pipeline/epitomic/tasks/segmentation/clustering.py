@@ -23,9 +23,9 @@ from epitomic.tasks.segmentation.textures import SLIGHT_RIDGE
 
 MOST_CLUSTERS = 64
 _POINTS = 6000
-_STARTS = 6
+_STARTS = 8
 _FIRM_RIDGE = 8.0
-_HEAD_START = 0.02  # in clarity, of textures over tones
+_HEEDED = 0.6  # of what the strongest descriptors' own clusters explain of them
 _CLEAREST = 0.7  # the share of each cluster's points that then teach, as strokes would
 
 
@@ -41,8 +41,7 @@ def cluster_textures(
     """Return a model with classes 1 to `k`, the commonest first, for `segment`.
 
     A texture is a set of epitome positions that occur side by side in the images. `smoothing` is
-    about the size in pixels of the neighbourhoods that are compared; by default 11 or 6,
-    whichever gives the clearer clusters (3 in volumes).
+    about the size in pixels of the neighbourhoods that are compared, 11 by default (3 in volumes).
     `measurement`, `scales`, `smoothing`, `drift` and the rest are as in `learn_labels`.
     """
     if count("k", k, 2) > MOST_CLUSTERS:
@@ -53,21 +52,28 @@ def cluster_textures(
     sights = [study.sights.at(place) for place in study.places]
     points = [sight.anywhere(_POINTS // len(sights)) for sight in sights]
     points = [each[:, np.lexsort(each[::-1])] for each in points]  # so that folds are bands
-    # The steadiest descriptors tell textures apart. Where there are few textures or pixels, they
-    # only tell one side of the image from another, and the strongest ones serve better.
-    pools = [pool for pool in study.pools if pool] or [0]
-    steady = _distances(study, points, k, pools[-2:][0], SLIGHT_RIDGE)
-    strong = _distances(study, points, k, pools[-3:][0], _FIRM_RIDGE)
-    clearer = steady if _clarity(steady) + _HEAD_START >= _clarity(strong) else strong
-    labels = np.split(_labels(clearer), len(sights))
+    labels = np.split(_labels(_distances(study, points, k)), len(sights))
     tiles = zip(study.places, points, labels, strict=True)
     found = {place: np.vstack([at, own])[:, own > 0] for place, at, own in tiles}
     return model_from(study, deal(found), None)
 
 
 @one_blas_thread
-def _distances(study: Study, points: list[Array], k: int, pool: int, ridge: float) -> Array:
-    """Cluster some points of each of the study's tiles, by their descriptors at about one level."""
+def _distances(study: Study, points: list[Array], k: int) -> Array:
+    """Cluster some points of each of the study's tiles: return (point, cluster) distances.
+
+    The steadiest descriptors tell textures apart. With few textures or pixels they may only tell
+    one side of the image from another, and ignore what differs most; the strongest then serve.
+    """
+    pools = [pool for pool in study.pools if pool] or [0]
+    steady = _looks(study, points, k, pools[-2:][0], SLIGHT_RIDGE)
+    strong = _looks(study, points, k, pools[-3:][0], _FIRM_RIDGE)
+    usual, other = (_k_means(looks, k, generator(study.seed)) for looks in (steady, strong))
+    return usual if _explained(strong, usual) >= _HEEDED * _explained(strong, other) else other
+
+
+def _looks(study: Study, points: list[Array], k: int, pool: int, ridge: float) -> Array:
+    """Return (point, mixture of descriptors), averaged at about the level `pool`."""
     level = max(pool, min(view.level for view in study.views) + 2)
     sights = [study.sights.at(place) for place in study.places]
     looks = np.vstack([study.textures.at(*at, level) for at in zip(sights, points, strict=True)])
@@ -75,7 +81,7 @@ def _distances(study: Study, points: list[Array], k: int, pool: int, ridge: floa
     is_blank = not any(np.ptp(sight.maps) for sight in sights)
     if is_blank or len(np.unique(looks.round(3), axis=0)) < 2 * k:
         raise InputError(f"The images are too plain or too small to hold {k} textures.")
-    return _k_means(looks.astype(float), k, generator(study.seed))
+    return np.asarray(looks, float)
 
 
 def _k_means(looks: Array, k: int, rng: np.random.Generator) -> Array:
@@ -88,10 +94,11 @@ def _k_means(looks: Array, k: int, rng: np.random.Generator) -> Array:
     return np.asarray(min(tries, key=lambda each: (each.min(1) ** 2).sum()))
 
 
-def _clarity(distances: Array) -> float:
-    """Return how much nearer points are to their own centre than to the next, from 0 to 1."""
-    first, second = np.sort(distances, axis=1).T[:2]
-    return float(1 - np.mean(first / (second + 1e-12)))
+def _explained(looks: Array, distances: Array) -> float:
+    """Return the variance of the looks that lies between some clusters."""
+    nearest = distances.argmin(1)
+    clusters = (looks[nearest == cluster] for cluster in np.unique(nearest))
+    return float(looks.var(0).sum() - sum(c.var(0).sum() * len(c) for c in clusters) / len(looks))
 
 
 def _labels(distances: Array) -> Array:
