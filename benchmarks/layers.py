@@ -89,10 +89,12 @@ def variants(folder):
 
 
 def one_sided(cases):
-    """Keep only the back's strokes well to the left of the object, or in turn the right."""
-    for number, (image, marks, mask, counted) in enumerate(cases):
-        across = (np.indices(mask.shape)[1] - np.nonzero(mask)[1].mean()) * (-1) ** number
-        yield image, marks * ((marks == 1) | (across > 0.15 * mask.shape[1])), mask, counted
+    """Yield each case with only the back's strokes well to its left, and then to its right."""
+    for image, marks, mask, counted in cases:
+        across = (np.indices(mask.shape)[1] - np.nonzero(mask)[1].mean()) / mask.shape[1]
+        for side in (across < -0.15, across > 0.15):
+            if (marks[side] == 2).any():
+                yield image, marks * ((marks == 1) | side), mask, counted
 
 
 def strokes(folder):

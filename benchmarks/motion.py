@@ -123,7 +123,7 @@ def crowd(seed, step, count=7, side=96, number=25):
 
 
 def crowds(folder):
-    table("Step, pixels", "Share of the nuclei's pixels with the right number")
+    table("Step, pixels", "Pixels with the right number")
     for step in (1, 2, 3):
         videos = (crowd(seed, step) for seed in range(10, 14))
         right = [(ep.track(x, true[0]) == true)[-1][true[-1] > 0].mean() for x, true in videos]

@@ -23,7 +23,8 @@ def _bracket(place: np.float32, size: int, stride: int) -> Bracket:
 @step
 def _in_row(frame: Array, first: int, x: Bracket) -> np.float32:
     left: np.float32 = at(frame, first + x[0])
-    return left + (at(frame, first + x[0] + x[1]) - left) * x[2]
+    right: np.float32 = at(frame, first + x[0] + x[1])
+    return left + (right - left) * x[2]
 
 
 @step

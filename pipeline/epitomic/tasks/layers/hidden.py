@@ -35,9 +35,8 @@ class Fills:
     @classmethod
     def of(cls, overview: Overview, alpha: Array) -> Self:
         values = overview.values
-        return cls(
-            *(whole(values, share, predicted) for share in (alpha, 1 - alpha)), overview.shrink
-        )
+        front, back = (whole(values, share, predicted) for share in (alpha, 1 - alpha))
+        return cls(front, back, overview.shrink)
 
     def layers(self, values: Array, alpha: Array, origin: tuple[int, ...]) -> tuple[Array, Array]:
         """Return the layers of a part of the image that are nearest the fills and compose to it."""

@@ -37,10 +37,18 @@ def crops_around(
     return np.asarray(windows[tuple(corners.T.clip(0, np.subtract(windows.shape[:2], 1)).T)])
 
 
-def learn_guide(values: Array, rng: np.random.Generator) -> Epitome:
+def learn_guide(values: Array, rng: np.random.Generator, transforms: str = "none") -> Epitome:
     """Learn a small epitome of a (y, x, channel) image quickly, from a strip of crops."""
     strip = np.hstack(list(crops_around(values, ~np.isnan(values[..., 0]), _CROPS, _CROP, rng)))
-    return learn(strip, shape=_SIDE, patch_size=_PATCH, n_iter=6, channel_axis=-1, rng=rng)
+    return learn(
+        strip,
+        shape=_SIDE,
+        patch_size=_PATCH,
+        n_iter=6,
+        transforms=transforms,
+        channel_axis=-1,
+        rng=rng,
+    )
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,8 @@ class Sketcher:
             raise InputError("Every pixel is masked, NaN or infinite; leave some to split.")
         colors, rng = fit_colors(overview.values), generator(self.rng)
         image = in_colors(overview.values, colors)
-        epitome = learn_guide(image, rng)
+        # Flips help to spread strokes, but alone a texture is then hard to tell from its mirror.
+        epitome = learn_guide(image, rng, "flips" if overview.strokes.any() else "none")
         splitter = Splitter(image, Placement.of(image, epitome), overview.strokes, self.show)
         if earlier is not None:
             split = splitter.corrected(earlier)

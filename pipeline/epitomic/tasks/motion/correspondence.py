@@ -46,7 +46,8 @@ class Motion:
         votes = np.zeros((4, *padded), np.float32)
         shifts = self.shifts.reshape(-1, 3)
         vote(self.pair, shifts, self.grid.taper, votes.reshape(4, -1), scratch(LANES))
-        return np.stack(list(votes[:3, *inner] / votes[3, *inner]), axis=-1)
+        *sums, weight = (each[inner] for each in votes)
+        return np.stack([each / weight for each in sums], axis=-1)
 
     def trust(self) -> Array:
         """Return for each pixel how much of its surroundings is seen in both frames, 0 to 1."""

@@ -91,7 +91,7 @@ class Strays:
         """Return each frame's time and votes, and keep the flow between neighbours."""
         earlier, later = pair
         steps = self._camera.steps[later.time : earlier.time : -1]
-        pose = enlarging(chained(steps)[-1], 1 / self._factors)
+        pose = enlarging(chained(steps)[-1], (1 / self._factors).tolist())
         back, forth = correspond(later.pyramid, earlier.pyramid)
         votes, flow = self._vote(later, earlier, back, pose)
         if len(steps) == 1:
