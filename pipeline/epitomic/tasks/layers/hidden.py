@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from epitomic.kernels.arrays import Array
+from epitomic.model.gaps import smoothly_filled
 from epitomic.model.resampling import enlarged
 from epitomic.tasks.inpainting.inpaint import inpaint
-from epitomic.tasks.inpainting.pyramid import smoothly_filled
 from epitomic.tasks.layers.colors import MOST_COLORS, fit_colors, in_colors
 from epitomic.tasks.layers.edges import Guess
 from epitomic.tasks.layers.grids import box_around, grown
