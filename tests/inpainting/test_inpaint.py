@@ -155,3 +155,11 @@ def test_the_command_agrees_with_python(tmp_path, monkeypatch):
     done = CliRunner().invoke(app, "inpaint in.png --mask holes.png -o out.tif")
     assert done.exit_code == 0, done.output
     np.testing.assert_array_equal(tifffile.imread("out.tif"), ep.inpaint(image, SQUARE))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_flat_fence_is_continued_across_its_gaps():
+    y, x = np.indices((192, 192))
+    turned = (x + 1j * y) * np.exp(0.6j)
+    gaps = (turned.real % 32 >= 4) & (turned.imag % 32 >= 4)
+    np.testing.assert_allclose(ep.inpaint(np.full(gaps.shape, 0.95), gaps), 0.95, rtol=1e-6)

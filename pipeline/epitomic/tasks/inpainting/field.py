@@ -100,7 +100,8 @@ class Field:
         shape = (len(self._unknown),) * 2
         system = LinearOperator(shape, response, dtype="f4")
         rough = LinearOperator(shape, lambda r: scales * self._spread(scales * r), dtype="f4")
-        step, _ = cg(system, -gradient(plane.ravel()), rtol=_TOLERANCE, maxiter=_STEPS, M=rough)
+        pull = -gradient(plane.ravel())  # mere rounding in a flat plane, whose squares underflow
+        step, _ = cg(system, pull, rtol=_TOLERANCE, atol=_TINY, maxiter=_STEPS, M=rough)
         plane.flat[self._unknown] += step
 
     def _spread(self, residual: Array) -> Array:
