@@ -19,6 +19,7 @@ class Window(NamedTuple):
     margin: Triple  # how many cells it may reach beyond a grid
     spacing: Triple  # of cells, in pixels
     centre: tuple[float, float, float]  # in pixels, at its first place
+    is_rough: bool  # whether a cell has only the two codes on its diagonal
 
 
 def room_for(shape: Array, window: Window) -> int:
@@ -91,10 +92,11 @@ def _fill(
             left = x * window.cell
             right = min(left + half, width - 1)
             a = load(weights, at(codes, upper + left) * LANES)
-            b = load(weights, at(codes, upper + right) * LANES)
-            c = load(weights, at(codes, lower + left) * LANES)
-            d = load(weights, at(codes, lower + right) * LANES)
-            store(cells, (first + x) * LANES, (a + b) + (c + d))
+            pair = other = a + load(weights, at(codes, lower + right) * LANES)
+            if not window.is_rough:
+                b = load(weights, at(codes, upper + right) * LANES)
+                other = b + load(weights, at(codes, lower + left) * LANES)
+            store(cells, (first + x) * LANES, pair + other)
         first += columns
 
 

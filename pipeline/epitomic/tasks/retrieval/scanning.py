@@ -38,7 +38,7 @@ def best_boxes(grids: Grids, codes: Array, weights: Array, size: Array) -> tuple
     """Return the best score of a box in each frame, and where it lies.
 
     `weights` are (code, part). A box scores the sum, over its parts, of the average weight of the
-    patches centred there. A large index is screened in longer steps first.
+    patches centred there. A large index is screened roughly, in longer steps, first.
     """
     found, table = np.empty((len(grids.spaces), 4)), flat(weights / 4)
     size = np.minimum(size, grids.largest)
@@ -88,6 +88,7 @@ class _Slider:
             triple(tuple(margin)),
             triple(tuple(spacing)),
             tuple((start + size / 2 - margin * spacing).tolist()),
+            is_rough=coarseness > 1,
         )
 
     def scan(self, batch: Batch, found: Array) -> None:
