@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
 from math import ceil, prod, sqrt
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from napari_epitome.results import Result, group_of, value_range
 MODEL = "epitome"  # the key, in the metadata of a panel, of the model that it shows
 PITCH = 1.08  # from one panel to the next, in panels
 COLORMAPS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+_MOST_MIXED = 4  # channels in colours of our choosing; more would add up to white
 
 
 def flat(values: Array, spatial_ndim: int) -> Array:
@@ -112,12 +112,13 @@ def pictures(epitome: Epitome, values: Array, role: str, like: Sequence[Layer]) 
     if colours and channels == 3 and (not like or like[0].rgb):  # a file does not name its channels
         return [Result(role, _stretched(plane), {"rgb": True})]
     looks = [appearance(image) for image in like]
-    if channels == 1:
-        return [Result(role, plane[..., 0], looks[0] if looks else _own_look(plane, "gray"))]
+    if channels == 1 or (channels > _MOST_MIXED and len(looks) != channels):
+        grey = plane.mean(-1)
+        return [Result(role, grey, looks[0] if looks else _own_look(grey, "gray"))]
     if len(looks) != channels:
         looks = [
             _own_look(plane[..., channel], colormap)
-            for channel, colormap in zip(range(channels), cycle(COLORMAPS))
+            for channel, colormap in enumerate(COLORMAPS[:channels])
         ]
     return [
         Result(f"{role} {at + 1}", plane[..., at], look | {"blending": "additive"})

@@ -17,6 +17,7 @@ from napari_epitome.reading import Layer
 
 TAG = "epitomic"  # the key, in a layer's metadata, of its group and role
 _MOST_SAMPLED = 2**18
+_UPDATED_AT_ONCE = 6  # layers
 _KEPT = {"name", "visible", "opacity", "blending", "colormap"}  # as the user left them
 
 
@@ -80,10 +81,12 @@ def show(viewer: Any, group: str, results: Sequence[Result]) -> Steps:
 
     Adding or removing a layer takes napari a blink, so each is a step of its own.
     """
-    for result in results:
+    for done, result in enumerate(results, 1):
         old, keywords = members(viewer, group).get(result.role), result.keywords(group)
         if old is not None and _can_hold(old, result):
             _update(old, result.data, keywords)
+            if done % _UPDATED_AT_ONCE == 0:
+                yield
             continue
         index = len(viewer.layers)
         if old is not None:

@@ -120,6 +120,13 @@ def test_layers_as_channels_or_as_a_collection(qtbot, viewer, learner):
     assert not {"r mean", "g mapping"} & set(names(viewer))
 
 
+def test_many_channels_of_one_layer_show_as_one_mean(qtbot, viewer, learner):
+    viewer.add_image(texture(7, 20, 24), name="s")
+    learner.input.letters.setText("CYX")
+    epitome = press(qtbot, learner, learner.learn_button)
+    np.testing.assert_allclose(viewer.layers["s mean"].data, epitome.mean.mean(-1))
+
+
 def test_a_stack_as_frames_then_as_a_volume(qtbot, viewer, learner):
     stack = texture(10, 2, 20, 24)
     viewer.add_image(stack, name="s")
