@@ -53,11 +53,15 @@ def _transparent(image: Layer, front: ArrayLike, alpha: ArrayLike) -> ArrayLike:
     low, high = image.contrast_limits
     level = np.nan_to_num((front - low) / (high - low)).clip(0, 1) ** image.gamma
     if image.rgb:
-        colours = [level[..., channel] for channel in range(3)]
+        colours = [_as_bytes(level[..., channel]) for channel in range(3)]
     else:
         dark, bright = image.colormap.map(np.array([0.0, 1.0]))[:, :3].tolist()
-        colours = [a + level * (b - a) for a, b in zip(dark, bright, strict=True)]
-    return (255 * np.stack([*colours, alpha], axis=-1)).round().astype(np.uint8)
+        colours = [_as_bytes(a + level * (b - a)) for a, b in zip(dark, bright, strict=True)]
+    return np.stack([*colours, _as_bytes(alpha)], axis=-1)
+
+
+def _as_bytes(share: ArrayLike) -> ArrayLike:
+    return (255 * share + 0.5).astype(np.uint8)
 
 
 class Shown:
