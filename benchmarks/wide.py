@@ -75,8 +75,9 @@ def in_python(scene, tasks, limit):
 def as_commands(scene, tasks, limit):
     with TemporaryDirectory() as folder:
         scene.save(Path(folder))
+        box = ",".join(["0:16"] * scene.axes["spatial_ndim"])
         for task in (each for each in COMMANDS if each in (*tasks, "mean")):
-            command = [sys.executable, "-m", "epitomic", *COMMANDS[task].split()]
+            command = [sys.executable, "-m", "epitomic", *COMMANDS[task].format(box=box).split()]
             process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=-1)
             with peak_memory(process) as peak:
                 seconds, (_, said) = timed(process.communicate)

@@ -96,7 +96,7 @@ COMMANDS = {
     "track": "track image.tif --objects disc.tif -o track.zarr",
     "motion": "motion image.tif -o motion.zarr",
     "index": "index image.tif -o index.epitome",
-    "search": "search index.epitome --region 0:16,0:16",
+    "search": "search index.epitome --region {box}",
     "denoise": "denoise image.tif -o denoise.zarr",
     "inpaint": "inpaint image.tif --mask holes.tif -o inpaint.zarr",
     "upscale": "upscale image.tif -o upscale.zarr",
