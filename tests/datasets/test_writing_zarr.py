@@ -96,8 +96,10 @@ def test_blocks_from_processes_in_any_order_with_a_resume(tmp_path):
         for level in range(1, writer.levels):
             regions = writer.regions(level)[::-1]
             list(pool.map(writer.downsample, [level] * len(regions), regions))
+    (path / "0/c/0/0.killed.partial").write_bytes(b"half a chunk")
     writer.finish()
     assert plan().status() == "finished"
+    assert not list(path.rglob("*.partial"))
     write_image(tmp_path / "b.zarr", data, Layout("YXC"))
     for ours, whole in zip(levels(path), levels(tmp_path / "b.zarr"), strict=True):
         assert_array_equal(ours.data, whole.data)

@@ -116,6 +116,8 @@ class ImageWriter:
 
     def finish(self) -> None:
         """Make the store an OME-Zarr image, in one step. Call it only when all is written."""
+        for half_written in list(self.path.glob("[0-9]*/**/*.partial")):  # left by a killed run
+            half_written.unlink(missing_ok=True)
         self._finish(self._array(self.levels - 1))
 
     def _finish(self, top: Any) -> None:
