@@ -25,6 +25,19 @@ def corners(block: tuple[int, ...], patch: Triple, stride: Triple = (1, 1, 1)) -
     return triple(tuple((size - side) // step + 1 for size, side, step in sizes))
 
 
+def flat_places(
+    counts: tuple[int, ...], within: tuple[int, ...], stride: Triple = (1, 1, 1)
+) -> Array:
+    """Return the flat indices of a grid that starts at the corner of a larger array."""
+    lines = (np.arange(count) * by for count, by in zip(counts, stride, strict=True))
+    return np.asarray(np.ravel_multi_index(np.ix_(*lines), within)).ravel()
+
+
+def fading(size: Triple) -> Array:
+    """Return weights that fall towards the sides of a box, but not to zero."""
+    return np.asarray(np.einsum("z,y,x->zyx", *(np.hanning(side + 2)[1:-1] for side in size)))
+
+
 def scratch(size: int) -> Array:
     """Return zeros that start on a cache line, with room for a vector at every index."""
     raw = np.zeros(size + 2 * LANES, np.float32)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epitomic.kernels.arrays import LANES, Array, Triple, corners, flat
+from epitomic.kernels.arrays import LANES, Array, Triple, corners, flat, flat_places
 from epitomic.kernels.jit import step
 from epitomic.kernels.simd import at, fma, load, splat, store, total
 
@@ -23,7 +23,7 @@ def layout(shape: Triple, n_features: int, patch: Triple, firsts: Array) -> Wind
     """Return the layout of the windows that begin at the given flat pixels."""
     vectors = np.arange(0, patch[2] * n_features, LANES)
     inside = np.arange(len(vectors) * LANES) < patch[2] * n_features
-    rows = _grid(shape, (patch[0], patch[1], 1), (1, 1, 1)) * n_features
+    rows = flat_places((patch[0], patch[1], 1), shape) * n_features
     return Windows(
         (firsts * n_features).astype(np.int32),
         (rows[:, None] + vectors).ravel().astype(np.int32),
@@ -35,12 +35,8 @@ def layout(shape: Triple, n_features: int, patch: Triple, firsts: Array) -> Wind
 @functools.lru_cache(maxsize=16)
 def windows_of(shape: Triple, n_features: int, patch: Triple, stride: Triple) -> Windows:
     """Return the layout of the whole patches on a grid, in raster order."""
-    return layout(shape, n_features, patch, _grid(shape, corners(shape, patch, stride), stride))
-
-
-def _grid(shape: Triple, counts: Triple, stride: Triple) -> Array:
-    z, y, x = np.ix_(*(np.arange(count) * by for count, by in zip(counts, stride, strict=True)))
-    return np.asarray(((z * shape[1] + y) * shape[2] + x).ravel())
+    firsts = flat_places(corners(shape, patch, stride), shape, stride)
+    return layout(shape, n_features, patch, firsts)
 
 
 @step

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.kernels.arrays import Array, Triple, fading, triple
 from epitomic.model.densities import Density
 from epitomic.model.scoring import Block
 
@@ -36,7 +36,7 @@ def quilt(density: Density, block: Block, shape: Triple, rng: np.random.Generato
     chosen = rng.permutation(_varied(density.centres(features), there, len(places)))
     blended = (1 - _BLEND) * features[chosen] + _BLEND * average
     crops = list(np.where(there[chosen, ..., None], blended, average))
-    fade = np.einsum("z,y,x->zyx", *(np.hanning(side + 2)[1:-1] for side in size))[..., None]
+    fade = fading(size)[..., None]
     moments, weight = np.zeros((*shape, len(average))), np.zeros((*shape, 1))
     for place in places:
         misfit = density.centres(crops[:_MOST_RIVALS] - moments[place]) * (weight[place] > 0)

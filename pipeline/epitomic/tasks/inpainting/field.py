@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from epitomic.kernels.arrays import Array, Triple, flat, scratch, window_sums
+from epitomic.kernels.arrays import Array, Triple, flat, flat_places, scratch, window_sums
 from epitomic.kernels.inpaint_field import SIDE, add_averages, add_products
 from epitomic.model.groups import Groups, centred, patches_at, precisions_of
 from epitomic.tasks.inpainting.neighbourhoods import Neighbourhoods
@@ -44,7 +44,7 @@ class Field:
         self._firsts = _on_lattice(known < 1)
         self._hidden = patches_at(unknown, patch, self._firsts).astype(np.float32)
         self._starts = np.asarray(np.ravel_multi_index(tuple(self._firsts.T), unknown.shape))
-        self._offsets = np.ravel_multi_index(tuple(np.indices(patch)), unknown.shape).ravel()
+        self._offsets = flat_places(patch, unknown.shape)
         self._around = Neighbourhoods(known, patch, self._firsts)
         self._neighbours = _neighbours(unknown)
 

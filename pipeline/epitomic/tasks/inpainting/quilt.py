@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from epitomic.kernels.arrays import Array, Triple, triple, window_sums
+from epitomic.kernels.arrays import Array, Triple, fading, triple, window_sums
 from epitomic.kernels.threads import parallel_map, split
 from epitomic.model.epitome import Epitome
 from epitomic.model.groups import patches_at
@@ -99,7 +99,7 @@ class Quilt:
         usable = self._whole[*sources.T]  # an inherited one may not be
         firsts, copies = self._firsts[usable], self._pieces(self._known, sources[usable])
         copies += _means(self._pieces(self._standard(guess), firsts) - copies)
-        window = np.einsum("z,y,x->zyx", *(np.hanning(side + 2)[1:-1] for side in self._patch))
+        window = fading(self._patch)
         places = np.arange(guess[..., 0].size).reshape(guess.shape[:3])
         pixels = patches_at(places, self._patch, firsts).ravel()
         sums = [

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from epitomic.kernels.arrays import Array, Triple, triple
+from epitomic.kernels.arrays import Array, Triple, flat_places, triple
 from epitomic.kernels.upscale_maps import add_windows
 from epitomic.model.axes import Shape
 
@@ -89,9 +89,3 @@ class Geometry:
             middle = spline[:, size // 2 * by :][:, :by]
             matrices.append(middle - middle.mean(1, keepdims=True) + np.eye(size)[:, [size // 2]])
         return np.asarray(reduce(np.kron, matrices), np.float32)
-
-
-def flat_places(counts: Shape, within: Shape, stride: Triple = (1, 1, 1)) -> Array:
-    """Return the flat indices of a grid that starts at the corner of a larger array."""
-    lines = (np.arange(count) * by for count, by in zip(counts, stride, strict=True))
-    return np.asarray(np.ravel_multi_index(np.ix_(*lines), within)).ravel()
